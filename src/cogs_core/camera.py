@@ -1,0 +1,46 @@
+"""The pinhole camera: x right, y down, z ahead, and integer coordinates at pixel centres."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cogs_core.arrays import Array, Float64
+
+
+@dataclass(frozen=True)
+class Camera:
+    width: int
+    height: int
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+
+    @classmethod
+    def from_matrix(cls, width: int, height: int, matrix: Array) -> "Camera":
+        (fx, _, cx), (_, fy, cy), _ = matrix.tolist()
+        return cls(width, height, fx, fy, cx, cy)
+
+    @property
+    def matrix(self) -> Float64:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
+
+    @property
+    def intrinsics(self) -> tuple[float, float, float, float]:
+        return float(self.fx), float(self.fy), float(self.cx), float(self.cy)
+
+    def halved(self) -> "Camera":
+        """Return the camera of the image whose pixels are 2x2 blocks of this one's."""
+        cx, cy = (self.cx - 0.5) / 2, (self.cy - 0.5) / 2
+        return Camera(self.width // 2, self.height // 2, self.fx / 2, self.fy / 2, cx, cy)
+
+    def unproject(self, u: Array, v: Array, depth: Array) -> Float64:
+        """Return the camera-frame points [..., 3] at pixels (u, v) and depths in metres."""
+        x, y = (u - self.cx) / self.fx * depth, (v - self.cy) / self.fy * depth
+        return np.stack([x, y, depth], axis=-1, dtype=np.float64)
+
+    def project(self, points: Array) -> tuple[Array, Array]:
+        """Return the pixels (u, v) of camera-frame points [..., 3]; those behind land far out."""
+        depth = np.maximum(points[..., 2], 1e-9)
+        u, v = points[..., 0] / depth, points[..., 1] / depth
+        return u * self.fx + self.cx, v * self.fy + self.cy

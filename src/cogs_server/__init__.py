@@ -1,0 +1,1 @@
+"""The server's side: robots' messages in, one refined Gaussian map out."""

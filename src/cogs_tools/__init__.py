@@ -1,0 +1,1 @@
+"""The `cogs` command: recordings in; results, renders and scores out."""
