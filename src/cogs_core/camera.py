@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cogs_core.arrays import Array, Float64
+from cogs_core.arrays import Array, Float64, Mask
 
 
 @dataclass(frozen=True)
@@ -44,3 +44,11 @@ class Camera:
         depth = np.maximum(points[..., 2], 1e-9)
         u, v = points[..., 0] / depth, points[..., 1] / depth
         return u * self.fx + self.cx, v * self.fy + self.cy
+
+    def sees(self, points: Array) -> Mask:
+        """Tell which camera-frame points [..., 3] lie in the field of view."""
+        u, v = self.project(points)
+        across, down = abs(u + 0.5 - self.width / 2), abs(v + 0.5 - self.height / 2)
+        return np.asarray(
+            (points[..., 2] > 0) & (across < self.width / 2) & (down < self.height / 2)
+        )

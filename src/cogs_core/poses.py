@@ -48,6 +48,10 @@ def to_tum(pose: Pose) -> Float64:
     return np.concatenate([pose[..., :3, 3], quaternion], axis=-1)
 
 
+def interpolate(start: Pose, end: Pose, progress: Array) -> Pose:
+    return start @ from_twist(progress[..., None] * to_twist(invert(start) @ end))
+
+
 def distance_and_angle(a: Pose, b: Pose) -> tuple[Float64, Float64]:
     """Return how far apart poses are, in metres and radians."""
     twist = to_twist(invert(a) @ b)

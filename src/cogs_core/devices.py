@@ -1,0 +1,40 @@
+"""Choosing between the CUDA and the CPU back end."""
+
+import logging
+
+import torch
+
+from cogs_core.camera import Camera
+from cogs_core.errors import InputError
+from cogs_core.gaussians import COLUMNS
+from cogs_core.kernels.threads import worker_count
+from cogs_core.rendering import render
+from cogs_core.settings import Device
+
+log = logging.getLogger(__name__)
+
+
+def choose_device(wanted: Device) -> torch.device:
+    """Return the device to render on, and log the choice."""
+    obstacle = "as asked" if wanted == "cpu" else _cuda_obstacle()
+    if obstacle is None:
+        log.info("Device: CUDA, %s", torch.cuda.get_device_name())
+        return torch.device("cuda")
+    if wanted == "cuda":
+        raise InputError(f"Cannot use CUDA: {obstacle}. Fix that, or pass --device cpu.")
+    log.info("Device: CPU, %d threads (%s)", worker_count(), obstacle)
+    return torch.device("cpu")
+
+
+def _cuda_obstacle() -> str | None:
+    if not torch.cuda.is_available():
+        return "torch sees no GPU"
+    try:
+        pose = torch.eye(4, device="cuda")
+        gaussians = torch.ones(1, COLUMNS, device="cuda")
+        anchors = torch.zeros(1, dtype=torch.int32, device="cuda")
+        render(gaussians, anchors, pose[None], pose, Camera(16, 16, 16, 16, 8, 8)).sum().item()
+    except Exception as error:  # a missing package or compiler, a failed build, an old driver
+        cause = str(error).strip().partition("\n")[0]
+        return f"gsplat, which needs the `cuda` extra and nvcc, failed with '{cause}'"
+    return None

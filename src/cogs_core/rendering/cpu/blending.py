@@ -1,0 +1,227 @@
+"""Front-to-back alpha blending of each tile, and its gradients.
+
+A tile is cut into blocks of 4x2 pixels, one pixel in each lane, and a splat visits only the blocks
+under its bounds. A finished pixel keeps its transmittance with the sign flipped.
+
+The backward pass runs front to back as well. For each pixel it keeps the part of
+`output . gradient` that the splats so far do not explain, which is what the current one hides.
+"""
+
+import numpy as np
+
+from cogs_core.arrays import Float32
+from cogs_core.kernels import lanes
+from cogs_core.kernels.compiling import inline, kernel
+from cogs_core.kernels.lanes import LOG2_E, WIDTH, Lanes, load, store, total, where
+from cogs_core.rendering.conventions import ALPHA, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
+from cogs_core.rendering.cpu.binning import Bins, splat_of
+from cogs_core.rendering.cpu.splats import (
+    BOTTOM,
+    CONIC,
+    FEATURES,
+    LEFT,
+    OPACITY,
+    RIGHT,
+    SPLAT_SIZE,
+    TILE,
+    TILE_SHIFT,
+    TOP,
+    U,
+    V,
+    tile_span,
+)
+
+# A block's state is one set of lanes for each of the four features, and then these.
+_TRANSMITTANCE, _HIDDEN = 4 * WIDTH, 5 * WIDTH
+_BLOCK = 6 * WIDTH
+_COLUMNS, _ROWS = TILE // 4, TILE // 2  # of blocks, which are stored column by column
+_LOOKAHEAD = 4  # entries; in depth order, splats lie all over memory
+
+
+@kernel
+def blend(worker: int, workers: int, splats: Float32, bins: Bins, image: Float32) -> None:
+    """Draw into `image` [CHANNELS, H, W], whose sides are whole tiles."""
+    state = _tile_state()
+    for tile in range(worker, len(bins.tile_starts) - 1, workers):
+        left, top = _corner(tile, image)
+        state[:] = 0
+        for at in range(0, len(state), _BLOCK):
+            store(state, at + _TRANSMITTANCE, 1)
+        for entry in range(bins.tile_starts[tile], bins.tile_starts[tile + 1]):
+            _blend_splat(splats, _fetch(splats, bins, entry), left, top, state)
+        for block in range(_COLUMNS * _ROWS):
+            at = block * _BLOCK
+            for plane in range(ALPHA + 1):
+                value = load(state, at + plane * WIDTH)
+                value = 1 - lanes.absolute(value) if plane == ALPHA else value
+                upper, lower = _block_pixels(image, plane, left, top, block)
+                lanes.store_halves(image, upper, lower, value)
+
+
+@kernel
+def blend_backward(
+    worker: int,
+    workers: int,
+    splats: Float32,
+    bins: Bins,
+    image: Float32,
+    d_image: Float32,
+    slot_gradients: Float32,
+) -> None:
+    """Leave the gradient of each entry's splat in its slot."""
+    state = _tile_state()
+    for tile in range(worker, len(bins.tile_starts) - 1, workers):
+        left, top = _corner(tile, image)
+        for block in range(_COLUMNS * _ROWS):
+            at, hidden = block * _BLOCK, lanes.broadcast(0)
+            for plane in range(ALPHA + 1):
+                upper, lower = _block_pixels(image, plane, left, top, block)
+                value = lanes.load_halves(image, upper, lower)
+                gradient = lanes.load_halves(d_image, upper, lower)
+                hidden += gradient * (value - 1 if plane == ALPHA else value)
+                store(state, at + plane * WIDTH, gradient)
+            store(state, at + _TRANSMITTANCE, 1)
+            store(state, at + _HIDDEN, hidden)
+        for entry in range(bins.tile_starts[tile], bins.tile_starts[tile + 1]):
+            index = _fetch(splats, bins, entry)
+            column, row, across, _ = tile_span(splats, index)
+            slot = ((top >> TILE_SHIFT) - row) * across + (left >> TILE_SHIFT) - column
+            slot += bins.first_slots[index]
+            _blend_splat_backward(splats, index, left, top, state, slot_gradients, slot)
+
+
+@inline
+def _blend_splat(splats: Float32, index: int, left: int, top: int, state: Float32) -> None:
+    red, green, blue, depth = _features(splats, index)
+    first_column, end_column, first_row, end_row = _blocks(splats, index, left, top)
+    for column in range(first_column, end_column):
+        dx, dy = _offsets(splats, index, left + 4 * column, top + 2 * first_row)
+        falloff = _falloff(splats, index, dx)
+        for block in range(column * _ROWS + first_row, column * _ROWS + end_row):
+            at = block * _BLOCK
+            weight = _absorb(state, at, _alpha(falloff, dy))
+            store(state, at, load(state, at) + weight * red)
+            store(state, at + WIDTH, load(state, at + WIDTH) + weight * green)
+            store(state, at + 2 * WIDTH, load(state, at + 2 * WIDTH) + weight * blue)
+            store(state, at + 3 * WIDTH, load(state, at + 3 * WIDTH) + weight * depth)
+            dy += 2
+
+
+@inline
+def _blend_splat_backward(
+    splats: Float32, index: int, left: int, top: int, state: Float32, out: Float32, slot: int
+) -> None:
+    red, green, blue, depth = _features(splats, index)
+    d_red = d_green = d_blue = d_depth = zero = lanes.broadcast(0)
+    # Moments, about the splat's centre, of the gradient of log(alpha).
+    m = m_x = m_y = m_xx = m_xy = m_yy = zero
+    first_column, end_column, first_row, end_row = _blocks(splats, index, left, top)
+    for column in range(first_column, end_column):
+        dx, dy = _offsets(splats, index, left + 4 * column, top + 2 * first_row)
+        falloff = _falloff(splats, index, dx)
+        column_m = column_m_y = zero
+        for block in range(column * _ROWS + first_row, column * _ROWS + end_row):
+            at = block * _BLOCK
+            alpha = _alpha(falloff, dy)
+            weight = _absorb(state, at, alpha)
+            part_red, part_green = weight * load(state, at), weight * load(state, at + WIDTH)
+            part_blue = weight * load(state, at + 2 * WIDTH)
+            part_depth = weight * load(state, at + 3 * WIDTH)
+            d_red, d_green = d_red + part_red, d_green + part_green
+            d_blue, d_depth = d_blue + part_blue, d_depth + part_depth
+            shown = part_red * red + part_green * green + part_blue * blue + part_depth * depth
+            hidden = load(state, at + _HIDDEN) - shown
+            store(state, at + _HIDDEN, hidden)
+            d_log_alpha = where(alpha < MAX_ALPHA, shown - hidden * alpha / (1 - alpha), 0)
+            d_log_alpha = where(weight > 0, d_log_alpha, 0)
+            column_m += d_log_alpha
+            column_m_y += d_log_alpha * dy
+            m_yy += d_log_alpha * dy * dy
+            dy += 2
+        m, m_x, m_xx = m + column_m, m_x + column_m * dx, m_xx + column_m * dx * dx
+        m_y, m_xy = m_y + column_m_y, m_xy + column_m_y * dx
+
+    a, b, c = splats[index, CONIC], splats[index, CONIC + 1], splats[index, CONIC + 2]
+    out[slot, U], out[slot, V] = total(a * m_x + b * m_y), total(b * m_x + c * m_y)
+    out[slot, CONIC], out[slot, CONIC + 2] = total(-0.5 * m_xx), total(-0.5 * m_yy)
+    out[slot, CONIC + 1], out[slot, OPACITY] = -total(m_xy), total(m) / splats[index, OPACITY]
+    out[slot, FEATURES], out[slot, FEATURES + 1] = total(d_red), total(d_green)
+    out[slot, FEATURES + 2], out[slot, FEATURES + 3] = total(d_blue), total(d_depth)
+
+
+@inline
+def _falloff(splats: Float32, index: int, dx: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
+    """Return the opacity, and the base-2 exponent down a column as a quadratic in dy."""
+    a, b, c = splats[index, CONIC], splats[index, CONIC + 1], splats[index, CONIC + 2]
+    opacity, curvature = lanes.broadcast(splats[index, OPACITY]), lanes.broadcast(c)
+    return opacity, dx * dx * a * (-0.5 * LOG2_E), dx * b * -LOG2_E, curvature * (-0.5 * LOG2_E)
+
+
+@inline
+def _alpha(falloff: tuple[Lanes, Lanes, Lanes, Lanes], dy: Lanes) -> Lanes:
+    opacity, constant, slope, curvature = falloff
+    alpha = opacity * lanes.exp2(lanes.maximum(constant + dy * (slope + dy * curvature), -20))
+    return where(alpha < MIN_ALPHA, 0, lanes.minimum(alpha, MAX_ALPHA))
+
+
+@inline
+def _absorb(state: Float32, at: int, alpha: Lanes) -> Lanes:
+    """Pass a block's light through a splat, and return the splat's weight in each pixel."""
+    transmittance = load(state, at + _TRANSMITTANCE)
+    weight = alpha * transmittance
+    left = transmittance - weight
+    goes_on = left > MIN_TRANSMITTANCE
+    store(state, at + _TRANSMITTANCE, where(goes_on, left, 0 - lanes.absolute(transmittance)))
+    return where(goes_on, weight, 0)
+
+
+@inline
+def _features(splats: Float32, index: int) -> tuple[float, float, float, float]:
+    red, green = splats[index, FEATURES], splats[index, FEATURES + 1]
+    return red, green, splats[index, FEATURES + 2], splats[index, FEATURES + 3]
+
+
+@inline
+def _blocks(splats: Float32, index: int, left: int, top: int) -> tuple[int, int, int, int]:
+    """Return the ranges of the tile's block columns and rows that lie under a splat."""
+    return (
+        max(int(splats[index, LEFT]) - left, 0) >> 2,
+        min((int(splats[index, RIGHT]) - left >> 2) + 1, _COLUMNS),
+        max(int(splats[index, TOP]) - top, 0) >> 1,
+        min((int(splats[index, BOTTOM]) - top >> 1) + 1, _ROWS),
+    )
+
+
+@inline
+def _offsets(splats: Float32, index: int, x: int, y: int) -> tuple[Lanes, Lanes]:
+    """Return where the pixels of the block at (x, y) lie from a splat's centre."""
+    across, down = lanes.pack(0, 1, 2, 3, 0, 1, 2, 3), lanes.pack(0, 0, 0, 0, 1, 1, 1, 1)
+    return across + x - splats[index, U], down + y - splats[index, V]
+
+
+@inline
+def _fetch(splats: Float32, bins: Bins, entry: int) -> int:
+    ahead = splat_of(bins.entries[min(entry + _LOOKAHEAD, len(bins.entries) - 1)])
+    lanes.prefetch(splats, ahead * SPLAT_SIZE)
+    lanes.prefetch(splats, ahead * SPLAT_SIZE + BOTTOM)
+    return splat_of(bins.entries[entry])
+
+
+@inline
+def _corner(tile: int, image: Float32) -> tuple[int, int]:
+    row, column = divmod(tile, image.shape[2] // TILE)
+    return column * TILE, row * TILE
+
+
+@inline
+def _block_pixels(image: Float32, plane: int, left: int, top: int, block: int) -> tuple[int, int]:
+    """Return the offsets in `image` of a block's upper and lower four pixels."""
+    column, row = divmod(block, _ROWS)
+    upper = (plane * image.shape[1] + top + 2 * row) * image.shape[2] + left + 4 * column
+    return upper, upper + image.shape[2]
+
+
+@kernel
+def _tile_state() -> Float32:
+    # Numba aligns its arrays to 32 bytes, so no block straddles a cache line.
+    return np.empty(_COLUMNS * _ROWS * _BLOCK, np.float32)

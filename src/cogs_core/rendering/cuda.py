@@ -1,0 +1,68 @@
+"""The CUDA back end: anchoring in plain autograd, then gsplat."""
+
+import torch
+from torch import Tensor
+
+from cogs_core.arrays import Float32
+from cogs_core.camera import Camera
+from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
+from cogs_core.rendering.conventions import BLUR, CHANNELS, EXTENT, NEAR_PLANE
+
+
+def rasterise(
+    gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, camera: Camera
+) -> Tensor:
+    import gsplat  # optional, and compiles its kernels when first used
+
+    if len(gaussians) == 0:
+        nothing = gaussians.sum() + 0 * camera_from_anchors.sum()  # still has gradients
+        return nothing.expand(CHANNELS, camera.height, camera.width)
+    poses = camera_from_anchors.index_select(0, anchors)
+    axes = _product(poses[:, :3, :3], _rotations(gaussians[:, ROTATION]))
+    axes = axes * gaussians[:, None, LOG_SCALE].exp()
+    intrinsics = camera.matrix
+    intrinsics[:2, 2] += 0.5  # gsplat's pixel centres lie at half-integers
+    features, alpha, _ = gsplat.rasterization(
+        means=_means(gaussians, poses),
+        quats=None,
+        scales=None,
+        covars=_product(axes, axes.mT),
+        opacities=gaussians[:, LOGIT_OPACITY].sigmoid(),
+        colors=gaussians[:, COLOR],
+        viewmats=torch.eye(4, device=gaussians.device)[None],
+        Ks=gaussians.new_tensor(intrinsics)[None],
+        width=camera.width,
+        height=camera.height,
+        near_plane=NEAR_PLANE,
+        eps2d=BLUR,
+        packed=False,
+        render_mode="RGB+D",
+    )
+    return torch.cat([features[0], alpha[0]], dim=-1).permute(2, 0, 1)
+
+
+def in_frustum(
+    gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, sides: Float32
+) -> Tensor:
+    means = _means(gaussians, camera_from_anchors.index_select(0, anchors))
+    radii = EXTENT * gaussians[:, LOG_SCALE].amax(dim=1).exp()
+    inside = (means @ gaussians.new_tensor(sides).T).amin(dim=1) + radii > 0
+    return (inside & (means[:, 2] > NEAR_PLANE)).nonzero()[:, 0]
+
+
+def _means(gaussians: Tensor, poses: Tensor) -> Tensor:
+    return (poses[:, :3, :3] * gaussians[:, None, MEAN]).sum(dim=2) + poses[:, :3, 3]
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    """Multiply matrices [N, 3, 3] elementwise, as batched BLAS is made for larger ones."""
+    return (a[:, :, :, None] * b[:, None]).sum(dim=2)
+
+
+def _rotations(quaternions: Tensor) -> Tensor:
+    unit = torch.nn.functional.normalize(quaternions, dim=1)
+    w, axis = unit[:, :1, None], unit[:, 1:]
+    identity = torch.eye(3, device=unit.device, dtype=unit.dtype)[None]
+    skew = torch.linalg.cross(identity, axis[:, None])
+    rotations: Tensor = identity + 2 * (w * skew + _product(skew, skew))
+    return rotations

@@ -1,0 +1,99 @@
+"""The settings tree. One set of defaults serves every sensor and scene."""
+
+from pathlib import Path
+from typing import Literal, Self, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from cogs_core.errors import InputError
+
+Device = Literal["auto", "cpu", "cuda"]
+Mode = Literal["pd", "world", "map-only", "none"]
+Effort = Literal["fast", "normal", "best"]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    def overridden(self, **changes: object) -> Self:
+        """Return a copy with those of the changes that are not None."""
+        given = {name: value for name, value in changes.items() if value is not None}
+        return self.model_validate(dict(self) | given)
+
+
+class Tracking(Section):
+    min_depth: float = Field(0.2, ge=0.1)
+    """Metres. Nearer depth is ignored."""
+    max_depth: float = Field(10.0, gt=0.1, le=100)
+    """Metres. Farther depth is ignored."""
+    keyframe_overlap: float = Field(0.8, gt=0.2, lt=1)
+    """A frame that shares less of its view with the last keyframe becomes the next."""
+    window: int = Field(10, ge=1)
+    """Recent keyframes that the tracker remembers."""
+    model_size: int = Field(3, ge=1)
+    """How many of those a frame is aligned to."""
+
+
+class Submaps(Section):
+    keyframes: int = Field(10, ge=1, le=100)
+    """A submap closes at this many keyframes."""
+    seed_spacing: int = Field(3, ge=1, le=32)
+    """Pixels between new Gaussians."""
+    steps_per_keyframe: int = Field(3, ge=0)
+    """Optimisation steps on the robot."""
+
+
+class Loops(Section):
+    model: str = "facebook/dinov2-small"
+    """A DINOv2 model: its name on Hugging Face, or a local folder."""
+    candidates: int = Field(2, ge=1)
+    """Look-alikes that are checked for each keyframe, in its own component and in others."""
+    loops_to_join: int = Field(3, ge=2)
+    """Loops that must agree before two components are joined."""
+
+
+class Refinement(Section):
+    mode: Mode = "pd"
+    """`pd`: Gaussians follow their anchors. `world`: they do not. `map-only`: poses are fixed."""
+    effort: Effort = "normal"
+    """How long `cogs run` refines."""
+    ssim_weight: float = Field(0.2, ge=0, le=1)
+    """SSIM's share of the colour loss; the rest is L1."""
+    depth_weight: float = Field(0.1, ge=0)
+    """Weight of the depth loss, per metre."""
+    prior_weight: float = Field(1e-4, ge=0)
+    """Weight of the pairwise pose constraints."""
+
+
+class Settings(Section):
+    device: Device = "auto"
+    """Where Gaussians are rendered and optimised."""
+    threads: int | None = Field(None, ge=1)
+    """CPU threads; by default one for each core."""
+    tracking: Tracking = Tracking()
+    submaps: Submaps = Submaps()
+    loops: Loops = Loops()
+    refinement: Refinement = Refinement()
+
+
+def load_settings(path: Path) -> Settings:
+    """Read a YAML file that overrides any of the defaults."""
+    return read_yaml(path, Settings, "See docs/settings.md.")
+
+
+def read_yaml(path: Path, model: type[Model], remedy: str) -> Model:
+    """Read and validate a YAML file, or say in one line what is wrong with it."""
+    try:
+        return model.model_validate(yaml.safe_load(path.read_bytes()) or {})
+    except OSError as error:
+        problem = error.strerror
+    except yaml.YAMLError as error:
+        problem = " ".join(str(error).split())
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"{'.'.join(map(str, first['loc'])) or 'top level'}: {first['msg']}"
+    raise InputError(f"Cannot read {path}: {problem}. {remedy}")
