@@ -1,0 +1,102 @@
+"""Coarse-to-fine Gauss-Newton alignment of one surface to one or more others."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cogs_core import poses
+from cogs_core.alignment.residuals import Counts, Noise, Sums, accumulate
+from cogs_core.alignment.surface import Surface
+from cogs_core.arrays import Float64
+from cogs_core.poses import Pose
+
+_FIRST_NOISE = Noise(depth=0.02, intensity=0.1)
+_LEAST_NOISE = Noise(depth=5e-5, intensity=2e-3)
+_DAMPING = np.diag([1.0, 1, 1, 1, 1, 1])
+_PHOTOMETRIC_WEIGHT = 4.0
+# Neighbouring residuals share their errors, so an image is worth far fewer than its pixels.
+_INDEPENDENT_RESIDUALS = 30
+
+
+class Stage(NamedTuple):
+    level: int
+    stride: int
+    gate: float  # relative difference in depth
+    iterations: int
+    tolerance: float  # a step shorter than this, in metres and radians, ends the stage
+
+
+COARSE = (Stage(3, 1, 0.2, 12, 2e-3), Stage(2, 1, 0.1, 8, 1e-3))
+FINE = (Stage(1, 2, 0.05, 6, 4e-4), Stage(0, 3, 0.04, 4, 2e-4))
+
+
+class Target(NamedTuple):
+    surface: Surface
+    world_from_camera: Pose
+    exposure: float = 1.0  # how bright the camera shows the world
+
+
+@dataclass(frozen=True)
+class Alignment:
+    world_from_source: Pose
+    exposure: float  # the source's
+    information: Float64  # [6, 6], of a twist of the source, from the images alone
+    noise: Noise
+    counts: list[Counts]  # for each target
+
+
+def align(
+    source: Surface,
+    targets: Sequence[Target],
+    world_from_source: Pose,
+    exposure: float = 1.0,
+    prior: Float64 = _DAMPING,
+    stages: Sequence[Stage] = COARSE + FINE,
+) -> Alignment:
+    """Find the source's pose and exposure, starting from the given ones.
+
+    `prior` [6, 6] is the information of the starting pose.
+    """
+    targets_from_world = [poses.invert(target.world_from_camera) for target in targets]
+    noise, moved = _FIRST_NOISE, np.zeros(6)
+    for level, stride, gate, iterations, tolerance in stages:
+        for _ in range(iterations):
+            gains = [target.exposure / exposure for target in targets]
+            sums = [
+                accumulate(
+                    source.levels[level], target.surface.levels[level],
+                    targets_from_world[i] @ world_from_source, gains[i], noise, gate, stride, 4 * i,
+                )
+                for i, target in enumerate(targets)
+            ]  # fmt: skip
+            noise, system = _weigh(sums)
+            step = -np.linalg.solve(system[:6, :6] + prior, system[:6, 6] + prior @ moved)
+            world_from_source, moved = world_from_source @ poses.from_twist(step), moved + step
+            exposure /= _gain_change(sums, gains)
+            if step @ step < tolerance**2:
+                break
+    counts = [each.counts for each in sums]
+    return Alignment(world_from_source, exposure, system[:6, :6], noise, counts)
+
+
+def _weigh(sums: list[Sums]) -> tuple[Noise, Float64]:
+    """Estimate each term's noise from its residuals, and add up the terms accordingly."""
+    geometric = sum(each.geometric for each in sums)
+    photometric = sum(each.photometric for each in sums)
+    counts = Counts(*map(sum, zip(*(each.counts for each in sums), strict=True)))
+    noise = Noise(
+        max((geometric[6, 6] / max(counts.geometric, 1)) ** 0.5, _LEAST_NOISE.depth),
+        max((photometric[6, 6] / max(counts.photometric, 1)) ** 0.5, _LEAST_NOISE.intensity),
+    )
+    system = geometric / noise.depth**2 + _PHOTOMETRIC_WEIGHT * photometric / noise.intensity**2
+    return noise, system * _INDEPENDENT_RESIDUALS / max(counts.sampled, 1)
+
+
+def _gain_change(sums: list[Sums], gains: list[float]) -> float:
+    """Return the common factor on the gains that best explains the photometric residuals."""
+    pairs = list(zip(sums, gains, strict=True))
+    shortfall = sum(each.photometric[6, 7] * gain for each, gain in pairs)
+    brightness = sum(each.photometric[7, 7] * gain**2 for each, gain in pairs)
+    return float(min(max(1 + shortfall / (brightness + 1e-3), 0.5), 2))

@@ -1,0 +1,71 @@
+"""Between a real camera's images and the pinhole images that everything else works on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from cogs_core.arrays import Array, Bytes, Mask
+from cogs_core.camera import Camera
+from cogs_core.errors import InputError
+from cogs_core.frame import Frame
+
+MIN_SIDE, MAX_SIDE = 64, 4096  # pixels
+
+
+@dataclass(frozen=True)
+class Lens:
+    raw: Camera  # as calibrated
+    distortion: tuple[float, ...]  # OpenCV's order; empty if there is none
+    pinhole: Camera  # of the undistorted images, which are as large and lose no raw pixel
+
+    @classmethod
+    def of(cls, camera: Camera, distortion: tuple[float, ...] = ()) -> "Lens":
+        size = camera.width, camera.height
+        if min(size) < MIN_SIDE or max(size) > MAX_SIDE:
+            raise InputError(
+                f"Images of {size[0]}x{size[1]} are outside the limits: "
+                f"resize them to between {MIN_SIDE} and {MAX_SIDE} pixels a side."
+            )
+        if not any(distortion):
+            return cls(camera, (), camera)
+        matrix, _ = cv2.getOptimalNewCameraMatrix(camera.matrix, np.array(distortion), size, 1)
+        return cls(camera, distortion, Camera.from_matrix(*size, matrix))
+
+    def undistort(self, frame: Frame) -> Frame:
+        if not self.distortion:
+            return frame
+        color = _resample(frame.color, self._raw_pixels)
+        # Interpolated depth would float between the two sides of an edge.
+        depth = cv2.remap(frame.depth, *self._raw_pixels, cv2.INTER_NEAREST)
+        return Frame(frame.stamp, color, np.asarray(depth, np.float32))
+
+    def distort(self, color: Bytes) -> Bytes:
+        """Return what the real camera shows of a pinhole image [H, W, 3]."""
+        return _resample(color, self._pinhole_pixels) if self.distortion else color
+
+    @cached_property
+    def visible(self) -> Mask:
+        """[H, W]: the pinhole pixels that the real camera sees."""
+        ones = np.ones((self.raw.height, self.raw.width), np.uint8)
+        return np.asarray(cv2.remap(ones, *self._raw_pixels, cv2.INTER_NEAREST) > 0)
+
+    @cached_property
+    def _raw_pixels(self) -> tuple[Array, Array]:
+        return cv2.initUndistortRectifyMap(*self._model, cv2.CV_32FC1)
+
+    @cached_property
+    def _pinhole_pixels(self) -> tuple[Array, Array]:
+        return cv2.initInverseRectificationMap(*self._model, cv2.CV_32FC1)
+
+    @property
+    def _model(self) -> tuple[Array, Array, Array, Array, tuple[int, int]]:
+        distortion = np.array(self.distortion or (0.0,) * 4)
+        size = self.raw.width, self.raw.height
+        return self.raw.matrix, distortion, np.eye(3), self.pinhole.matrix, size
+
+
+def _resample(color: Bytes, pixels: tuple[Array, Array]) -> Bytes:
+    image = cv2.remap(color, *pixels, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(image, np.uint8)

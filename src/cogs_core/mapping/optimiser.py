@@ -1,0 +1,67 @@
+"""One gradient step of a scene against one of its keyframes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cogs_core.gaussians import Gaussians, per_column
+from cogs_core.mapping.adam import GaussianAdam, RowAdam
+from cogs_core.mapping.loss import rendering_loss
+from cogs_core.mapping.loss_kernel import BLOCK
+from cogs_core.mapping.scene import Scene
+from cogs_core.mapping.view import View
+from cogs_core.poses import Pose
+from cogs_core.rendering import render
+from cogs_core.settings import Refinement
+
+_RATES = per_column(mean=6e-4, log_scale=1.5e-2, rotation=8e-3, logit_opacity=5e-2, color=1e-2)
+_EXPOSURE_RATES = [5e-3] * 3 + [1e-3] * 3
+_LOWER = per_column(-math.inf, math.log(1e-4), -math.inf, logit_opacity=-7, color=0)
+# Colour may pass 1, for highlights that only the darker exposures resolve.
+_UPPER = per_column(math.inf, math.log(0.5), math.inf, logit_opacity=7, color=2)
+
+
+class PoseGradients(NamedTuple):
+    """Of the loss, by the entries of the pose matrices."""
+
+    world_from_anchors: Tensor  # [K, 4, 4]
+    world_from_camera: Tensor  # [4, 4]
+
+
+class Optimiser:
+    """Moves Gaussians and exposures. What becomes of the poses is left to the caller."""
+
+    def __init__(self, scene: Scene, settings: Refinement, rng: np.random.Generator) -> None:
+        self._scene, self._settings, self._rng = scene, settings, rng
+        self._gaussians = GaussianAdam(scene.gaussians, _LOWER, _UPPER)
+        self._exposures = RowAdam(scene.exposures)
+        self._rates = scene.gaussians.new_tensor(_RATES)
+        self._exposure_rates = scene.gaussians.new_tensor(_EXPOSURE_RATES)
+
+    def step(
+        self, keyframe: int, view: View, world_from_camera: Pose, pace: float
+    ) -> PoseGradients:
+        """Fit the scene to a keyframe's view, with the learning rates scaled by `pace`."""
+        scene = self._scene
+        rows, (gaussians, anchors, anchor_poses, pose) = scene.visible(
+            world_from_camera, view.camera
+        )
+        free = [tensor.requires_grad_() for tensor in (gaussians, anchor_poses, pose)]
+        image = render(gaussians, anchors, anchor_poses, pose, view.camera)
+        left, top = self._rng.integers(BLOCK, size=2).tolist()
+        loss = rendering_loss(image, scene.exposures[keyframe], view, self._settings, (left, top))
+        d_gaussians, *d_poses = torch.autograd.grad(image, free, loss.d_image)
+
+        self._gaussians.step(scene.gaussians, rows, d_gaussians, pace * self._rates)
+        row, d_exposure = rows.new_tensor([keyframe]), loss.d_exposure[None]
+        self._exposures.step(scene.exposures, row, d_exposure, pace * self._exposure_rates)
+        return PoseGradients(*d_poses)
+
+    def reshape(self, kept: Tensor, added: dict[int, Gaussians]) -> None:
+        """Keep some rows of the scene's Gaussians and add others, without losing momentum."""
+        self._scene.keep(kept)
+        self._scene.add_gaussians(added)
+        self._gaussians.rearrange(kept, len(self._scene.gaussians) - len(kept))

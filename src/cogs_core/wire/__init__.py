@@ -1,0 +1,1 @@
+"""What robots send, and its bytes. docs/formats.md describes them."""

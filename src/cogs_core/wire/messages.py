@@ -1,0 +1,99 @@
+"""The three messages. Each stands alone, so they may come in any order, and more than once."""
+
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from cogs_core.errors import InputError
+from cogs_core.lens import Lens
+
+MAGIC = b"COGS"
+VERSION = 1
+
+Number = Annotated[int, Meta(ge=0, lt=2**31)]
+Finite = Annotated[float, Meta(gt=-1e18, lt=1e18)]
+TumPose = Annotated[list[Finite], Meta(min_length=7, max_length=7)]  # tx ty tz qx qy qz qw
+# A robot's name becomes a file's, so it holds no separator and does not begin with a dot.
+RobotName = Annotated[str, Meta(pattern=r"\A[^./\\\x00-\x1f][^/\\\x00-\x1f]*\Z", max_length=200)]
+
+
+class SegmentId(Struct, frozen=True, array_like=True):
+    """A stretch of unbroken tracking. Keyframes and submaps are numbered within it."""
+
+    robot: RobotName
+    session: Annotated[str, Meta(max_length=64)]  # random, new with each start of the agent
+    number: Number
+
+
+class KeyframeMessage(Struct, frozen=True, array_like=True, tag="keyframe"):
+    segment: SegmentId
+    number: Number
+    submap: Number
+    frame: Number  # among the session's frames
+    stamp: Finite
+    segment_from_camera: TumPose
+    lens: Lens
+    color: bytes  # undistorted, like depth; see `codecs`
+    depth: bytes
+
+
+class Anchored(Struct, frozen=True, array_like=True):
+    keyframe: Number
+    exposure: Annotated[list[Finite], Meta(min_length=6, max_length=6)]
+    gaussians: bytes  # see `codecs`
+
+
+class SubmapMessage(Struct, frozen=True, array_like=True, tag="submap"):
+    segment: SegmentId
+    number: Number
+    parts: list[Anchored]
+
+
+class Located(Struct, frozen=True, array_like=True):
+    keyframe: Number  # the last one, at or before the frame
+    keyframe_from_camera: TumPose
+
+
+class FrameReport(Struct, frozen=True, array_like=True):
+    number: Number
+    stamp: Finite
+    located: Located | None  # None if tracking was lost
+
+
+class FramesMessage(Struct, frozen=True, array_like=True, tag="frames"):
+    segment: SegmentId
+    frames: list[FrameReport]
+
+
+Message = KeyframeMessage | SubmapMessage | FramesMessage
+
+_DECODER: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
+
+
+def encode(message: Message) -> bytes:
+    return MAGIC + bytes([VERSION]) + msgspec.msgpack.encode(message)
+
+
+def decode(data: bytes) -> Message:
+    header = len(MAGIC) + 1
+    if len(data) < header or not data.startswith(MAGIC):
+        raise InputError("These bytes are not a Co-GS message. Check what is sending them.")
+    if (version := data[header - 1]) != VERSION:
+        raise InputError(
+            f"A message has wire format {version}, and this is {VERSION}. "
+            "Install the same release on robots and server."
+        )
+    try:
+        return _DECODER.decode(memoryview(data)[header:])
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"A message is damaged ({error}). Send it again.") from None
+
+
+def check_robot_name(name: str) -> None:
+    try:
+        msgspec.convert(name, RobotName)
+    except msgspec.ValidationError:
+        raise InputError(
+            f"{name!r} cannot name a robot. Use up to 200 characters, no slash, and no leading dot."
+        ) from None
