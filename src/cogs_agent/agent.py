@@ -1,0 +1,114 @@
+"""One robot's agent: frames in, encoded messages out."""
+
+import math
+import secrets
+import time
+from collections import deque
+from dataclasses import replace
+
+import torch
+
+from cogs_agent.depth_cleaning import clean_depth
+from cogs_agent.mapper import Keyframe, Mapper
+from cogs_agent.tracker import Tracked, Tracker
+from cogs_core import poses
+from cogs_core.alignment.surface import Surface
+from cogs_core.frame import Frame
+from cogs_core.lens import Lens
+from cogs_core.settings import Settings
+from cogs_core.wire import messages
+from cogs_core.wire.messages import FrameReport, FramesMessage, Located, Message, SegmentId
+
+_MIN_COVERAGE = 0.1  # share of the image that needs depth for a segment to begin
+_PATIENCE = 0.09  # seconds of lost frames after which the old model is given up
+_REPORTS_PER_MESSAGE = 30
+
+
+class Agent:
+    """Call `track` for each frame, `map` when there is time, and `finish` at the end.
+
+    `map` may run in a thread of its own. Whoever carries messages empties `outbox` from the left.
+    """
+
+    def __init__(self, robot: str, lens: Lens, settings: Settings, device: torch.device) -> None:
+        messages.check_robot_name(robot)
+        self.outbox: deque[bytes] = deque()
+        self._lens, self._settings = lens, settings.tracking
+        self._mapper = Mapper(lens, settings, device, self._send)
+        self._segment = SegmentId(robot, secrets.token_hex(8), 0)
+        self._tracker: Tracker | None = None
+        self._keyframe: Keyframe | None = None  # the segment's last
+        self._reports: list[FrameReport] = []
+        self._lost_since: float | None = None
+
+    def track(self, number: int, frame: Frame, may_be_keyframe: bool = True) -> Tracked | None:
+        """Locate the camera's `number`th frame in the current segment; None if it is lost."""
+        frame = self._prepare(frame)
+        surface = Surface.of(frame, self._lens.pinhole)
+        tracked = self._tracker.track(frame.stamp, surface) if self._tracker else None
+        if self._tracker and tracked:
+            if may_be_keyframe and tracked.overlap < self._settings.keyframe_overlap:
+                self._tracker.add_keyframe(surface)
+                self._add_keyframe(number, frame, tracked)
+        elif may_be_keyframe and surface.coverage > _MIN_COVERAGE and self._gives_up(frame.stamp):
+            tracked = self._begin_segment(frame.stamp, surface)
+            self._add_keyframe(number, frame, tracked)
+        self._report(number, frame.stamp, tracked)
+        return tracked
+
+    def map(self, seconds: float = math.inf) -> None:
+        """Work on keyframes and submaps until nothing is left or the time is up."""
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline and self._mapper.work():
+            pass
+
+    def finish(self) -> None:
+        """Send all that is still unsent."""
+        self.map()
+        self._mapper.close_submap()
+        self._send_reports()
+
+    def _prepare(self, frame: Frame) -> Frame:
+        depth = clean_depth(frame.depth, self._settings.min_depth, self._settings.max_depth)
+        return self._lens.undistort(replace(frame, depth=depth))
+
+    def _gives_up(self, stamp: float) -> bool:
+        if self._tracker is None:
+            return True
+        return self._lost_since is not None and not 0 < stamp - self._lost_since < _PATIENCE
+
+    def _begin_segment(self, stamp: float, surface: Surface) -> Tracked:
+        if self._tracker is not None:
+            self._send_reports()
+            last = self._segment
+            self._segment = SegmentId(last.robot, last.session, last.number + 1)
+        self._tracker, self._keyframe = Tracker(self._settings, stamp, surface), None
+        return self._tracker.latest
+
+    def _add_keyframe(self, frame_number: int, frame: Frame, tracked: Tracked) -> None:
+        number = self._keyframe.number + 1 if self._keyframe else 0
+        pose = tracked.segment_from_camera
+        self._keyframe = Keyframe(self._segment, number, frame_number, frame, pose)
+        self._mapper.waiting.append(self._keyframe)
+
+    def _report(self, number: int, stamp: float, tracked: Tracked | None) -> None:
+        located = None
+        if tracked and self._keyframe:
+            relative = (
+                poses.invert(self._keyframe.segment_from_camera) @ tracked.segment_from_camera
+            )
+            located = Located(self._keyframe.number, poses.to_tum(relative).tolist())
+            self._lost_since = None
+        elif self._lost_since is None:
+            self._lost_since = stamp
+        self._reports.append(FrameReport(number, stamp, located))
+        if len(self._reports) == _REPORTS_PER_MESSAGE:
+            self._send_reports()
+
+    def _send_reports(self) -> None:
+        if self._reports:
+            self._send(FramesMessage(self._segment, self._reports))
+            self._reports = []
+
+    def _send(self, message: Message) -> None:
+        self.outbox.append(messages.encode(message))

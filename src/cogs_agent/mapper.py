@@ -1,0 +1,79 @@
+"""The mapping worker: it sends keyframes, grows them into submaps, and sends those."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+from cogs_agent.submap import Submap
+from cogs_core import poses
+from cogs_core.frame import Frame
+from cogs_core.lens import Lens
+from cogs_core.mapping.view import View
+from cogs_core.poses import Pose
+from cogs_core.settings import Settings
+from cogs_core.wire.codecs import encode_color, encode_depth
+from cogs_core.wire.messages import KeyframeMessage, Message, SegmentId
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    segment: SegmentId
+    number: int
+    frame_number: int
+    frame: Frame  # undistorted and cleaned
+    segment_from_camera: Pose
+
+
+class Mapper:
+    """Tracking appends to `waiting`; another thread may call `work`."""
+
+    def __init__(
+        self, lens: Lens, settings: Settings, device: torch.device, send: Callable[[Message], None]
+    ) -> None:
+        self.waiting: deque[Keyframe] = deque()
+        self._lens, self._settings, self._device, self._send = lens, settings, device, send
+        self._submap: Submap | None = None
+
+    def work(self) -> bool:
+        """Do the most urgent small job, and tell whether there was one.
+
+        Optimisation comes last, so a slow robot skips it and loses nothing else.
+        """
+        if self.waiting:
+            self._take(self.waiting.popleft())
+            return True
+        if self._submap is None:
+            return False
+        if self._submap.optimise():
+            return True
+        if len(self._submap) == self._settings.submaps.keyframes:
+            self.close_submap()
+        return False
+
+    def close_submap(self) -> None:
+        if self._submap is not None:
+            self._send(self._submap.message())
+            self._submap = None
+
+    def _take(self, keyframe: Keyframe) -> None:
+        segment, frame, pose = keyframe.segment, keyframe.frame, keyframe.segment_from_camera
+        submap = keyframe.number // self._settings.submaps.keyframes
+        self._send(
+            KeyframeMessage(
+                segment=segment,
+                number=keyframe.number,
+                submap=submap,
+                frame=keyframe.frame_number,
+                stamp=frame.stamp,
+                segment_from_camera=poses.to_tum(pose).tolist(),
+                lens=self._lens,
+                color=encode_color(frame.color),
+                depth=encode_depth(frame.depth),
+            )
+        )
+        if self._submap is None or (self._submap.segment, self._submap.number) != (segment, submap):
+            self.close_submap()
+            self._submap = Submap(segment, submap, self._settings, self._device)
+        self._submap.add_keyframe(keyframe.number, View.of(frame, self._lens, self._device), pose)
