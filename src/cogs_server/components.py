@@ -1,0 +1,92 @@
+"""Reading a component out of the store: its keyframes, its Gaussians and its frames' poses."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from cogs_core import poses
+from cogs_core.arrays import Array, Float64
+from cogs_core.mapping.scene import Scene
+from cogs_core.poses import Pose
+from cogs_server.model import Keyframe, Placement, by_segment
+from cogs_server.store import Block, Store
+
+
+@dataclass(frozen=True)
+class Component:
+    id: int
+    keyframes: list[Keyframe]
+    placements: dict[int, Placement]
+
+    @property
+    def robots(self) -> list[str]:
+        return sorted({keyframe.robot for keyframe in self.keyframes})
+
+    def poses_of(self, keyframes: list[Keyframe]) -> Pose:
+        """Return the refined `world_from_camera` [K, 4, 4]."""
+        return np.array([self.placements[each.id].refined for each in keyframes]).reshape(-1, 4, 4)
+
+
+@dataclass(frozen=True)
+class Track:
+    """The tracked frames of one segment, in the component's frame."""
+
+    keyframes: list[Keyframe]
+    numbers: Array  # [N], among the session's frames
+    stamps: Float64  # [N]
+    world_from_cameras: Pose  # [N, 4, 4]
+
+    @property
+    def robot(self) -> str:
+        return self.keyframes[0].robot
+
+
+def read_components(store: Store) -> list[Component]:
+    keyframes, grouped = store.keyframes(), defaultdict[int, dict[int, Placement]](dict)
+    for key, placement in store.placements().items():
+        grouped[placement.component][key] = placement
+    return [
+        Component(key, [keyframes[k] for k in placed], placed) for key, placed in grouped.items()
+    ]
+
+
+def read_scene(
+    store: Store, component: Component, device: torch.device
+) -> tuple[Scene, list[Keyframe]]:
+    """Return the component's map, and the keyframes that are its anchors."""
+    fused_into = store.fused_into()
+    anchors = [each for each in component.keyframes if fused_into.get(each.id) == component.id]
+    scene = Scene(device)
+    if blocks := [store.block(keyframe) for keyframe in anchors]:
+        exposures = torch.from_numpy(np.stack([block.exposure for block in blocks]))
+        scene.add_keyframes(component.poses_of(anchors), exposures)
+        scene.add_gaussians({index: block.gaussians for index, block in enumerate(blocks)})
+    return scene, anchors
+
+
+def write_scene(store: Store, component: Component, scene: Scene, anchors: list[Keyframe]) -> None:
+    exposures = scene.exposures.cpu().numpy()
+    for keyframe, gaussians, exposure in zip(anchors, scene.by_anchor(), exposures, strict=True):
+        store.set_block(keyframe, component.id, Block(gaussians, exposure))
+
+
+def read_tracks(store: Store, component: Component) -> list[Track]:
+    """Place every frame by the keyframes before and after it, so that it follows them."""
+    tracks = []
+    for segment, keyframes in by_segment(component.keyframes).items():
+        index_of = {keyframe.number: index for index, keyframe in enumerate(keyframes)}
+        frames = [frame for frame in store.tracked_frames(segment) if frame.keyframe in index_of]
+        numbers = np.array([frame.number for frame in frames], int)
+        before = np.array([index_of[frame.keyframe] for frame in frames], int)
+        after = np.minimum(before + 1, len(keyframes) - 1)
+        odometry = np.array([keyframe.segment_from_camera for keyframe in keyframes])
+        relative = np.array([frame.keyframe_from_camera for frame in frames]).reshape(-1, 4, 4)
+        corrections = component.poses_of(keyframes) @ poses.invert(odometry)
+        early, late = (corrections[end] @ odometry[before] @ relative for end in (before, after))
+        taken = np.array([keyframe.frame for keyframe in keyframes])
+        progress = (numbers - taken[before]) / np.maximum(taken[after] - taken[before], 1)
+        stamps = np.array([frame.stamp for frame in frames])
+        tracks.append(Track(keyframes, numbers, stamps, poses.interpolate(early, late, progress)))
+    return tracks

@@ -1,0 +1,1 @@
+"""The pose graphs: a robust one over submaps, then a fine one over keyframes."""

@@ -1,0 +1,36 @@
+"""Adjusting every keyframe's pose to the dense measurements, which takes out drift in submaps."""
+
+from itertools import pairwise
+
+import gtsam
+import numpy as np
+
+from cogs_server.graph.factors import between, diagonal_noise, full_noise, poses_of, problem
+from cogs_server.graph.submaps import odometry
+from cogs_server.model import Constraint, Keyframe, Poses, by_segment
+
+ROBUST_WIDTH = 3.0  # standard deviations at which a measurement's weight halves
+_ODOMETRY = np.radians(0.5), 0.01  # between consecutive keyframes, in radians and metres
+
+
+def adjust_keyframes(
+    keyframes: list[Keyframe], constraints: list[Constraint], rough: Poses
+) -> Poses:
+    factors = [
+        between(a.id, b.id, odometry(a, b), diagonal_noise(*_ODOMETRY))
+        for segment in by_segment(keyframes).values()
+        for a, b in pairwise(segment)
+    ]
+    values = rough
+    # Huber's loss is convex, so it finds the basin; Cauchy's then lets go of bad measurements.
+    for loss in gtsam.noiseModel.mEstimator.Huber, gtsam.noiseModel.mEstimator.Cauchy:
+        measured = [
+            between(
+                each.target, each.source, each.target_from_source,
+                gtsam.noiseModel.Robust.Create(loss.Create(ROBUST_WIDTH), full_noise(each.information + np.eye(6))),
+            )
+            for each in constraints
+        ]  # fmt: skip
+        optimiser = gtsam.LevenbergMarquardtOptimizer(*problem(factors + measured, values))
+        values = poses_of(optimiser.optimize())
+    return values

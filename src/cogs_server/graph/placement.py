@@ -1,0 +1,27 @@
+"""Taking a new solution of the graph without losing what refinement has found."""
+
+import numpy as np
+
+from cogs_core import poses
+from cogs_server.model import Keyframe, Placement, Poses, by_segment
+
+
+def place(
+    keyframes: list[Keyframe], solved: Poses, before: dict[int, Placement]
+) -> dict[int, Placement]:
+    """Place one component, in the frame of its first keyframe.
+
+    A keyframe keeps its refined offset from its solved pose. A new one keeps its solved pose
+    relative to the keyframe before it.
+    """
+    component = min(solved)
+    frame = poses.invert(solved[component])
+    placements = {}
+    for segment in by_segment(keyframes).values():
+        correction = np.eye(4)
+        for keyframe in segment:
+            pose = frame @ solved[keyframe.id]
+            if old := before.get(keyframe.id):
+                correction = pose @ poses.invert(old.solved) @ old.refined @ poses.invert(pose)
+            placements[keyframe.id] = Placement(component, pose, correction @ pose)
+    return placements

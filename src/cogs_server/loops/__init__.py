@@ -1,0 +1,1 @@
+"""Finding where keyframes see the same place: retrieve, match, verify, and agree."""

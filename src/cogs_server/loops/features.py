@@ -1,0 +1,71 @@
+"""A first guess at the pose between two keyframes, from local features with depth."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cogs_core import poses
+from cogs_core.alignment.surface import INTENSITY, INVERSE_DEPTH, Surface
+from cogs_core.arrays import Float32, Float64
+from cogs_core.poses import Pose
+
+_MAX_FEATURES = 800
+_RATIO = 0.9  # of the best descriptor distance to the second best
+_SAMPLES, _HYPOTHESES = 4000, 200
+_MIN_INLIERS = 8
+
+
+class Features(NamedTuple):
+    points: Float64  # [N, 3] in the camera frame
+    descriptors: Float32  # [N, 128], of unit length
+
+
+def detect_features(surface: Surface) -> Features:
+    camera, pixels = surface.levels[0]
+    gray = np.rint(pixels[..., INTENSITY] * 255).astype(np.uint8)
+    known = np.isfinite(pixels[..., INVERSE_DEPTH]).astype(np.uint8)
+    sift = cv2.SIFT.create(_MAX_FEATURES, contrastThreshold=0.01)
+    keypoints, descriptors = sift.detectAndCompute(gray, known)
+    if not keypoints:
+        return Features(np.empty((0, 3)), np.empty((0, 128), np.float32))
+    u, v = np.array([keypoint.pt for keypoint in keypoints]).T
+    depth = 1 / pixels[(v + 0.5).astype(int), (u + 0.5).astype(int), INVERSE_DEPTH]
+    rooted = np.sqrt(descriptors / (descriptors.sum(axis=1, keepdims=True) + 1e-6))  # RootSIFT
+    return Features(camera.unproject(u, v, depth), rooted)
+
+
+def estimate_pose(source: Features, target: Features) -> Pose | None:
+    """Return `target_from_source`, if enough matches agree on one."""
+    if min(len(source.points), len(target.points)) < _MIN_INLIERS:
+        return None
+    similarity = source.descriptors @ target.descriptors.T
+    best = similarity.argmax(axis=1)
+    second, first = np.partition(similarity, -2, axis=1)[:, -2:].T
+    mutual = similarity.argmax(axis=0)[best] == np.arange(len(best))
+    matched = mutual & (1 - first < _RATIO**2 * (1 - second))
+    return ransac(source.points[matched], target.points[best[matched]])
+
+
+def ransac(source: Float64, target: Float64) -> Pose | None:
+    """Fit `target_from_source` to matched points [N, 3], most of which may be wrong."""
+    if len(source) < _MIN_INLIERS:
+        return None
+    tolerance = 0.02 + 0.01 * (source[:, 2] + target[:, 2])  # metres
+    triples = np.random.default_rng(0).integers(len(source), size=(_SAMPLES, 3))
+    # A rigid motion keeps a triangle's sides, which is cheaper to check than a fit.
+    sides, other_sides = (
+        np.linalg.norm(points[triples] - points[np.roll(triples, 1, axis=1)], axis=2)
+        for points in (source, target)
+    )
+    rigid = (abs(sides - other_sides) < tolerance[triples]) & (sides > 2 * tolerance[triples])
+    triples = triples[rigid.all(axis=1)][:_HYPOTHESES]
+    if len(triples) == 0:
+        return None
+    guesses = poses.fit_rigid(target[triples], source[triples])
+    moved = source @ guesses[:, :3, :3].swapaxes(1, 2) + guesses[:, None, :3, 3]
+    agreeing = np.linalg.norm(moved - target, axis=2) < tolerance
+    inliers = agreeing[agreeing.sum(axis=1).argmax()]
+    if inliers.sum() < _MIN_INLIERS:
+        return None
+    return poses.fit_rigid(target[inliers], source[inliers])

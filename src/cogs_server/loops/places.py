@@ -1,0 +1,54 @@
+"""Place recognition with DINOv2."""
+
+from functools import cache
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from cogs_core.arrays import Bytes, Float32
+from cogs_core.errors import InputError
+
+_SIZE = (224, 168)  # 16x12 patches
+_MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # ImageNet's
+
+
+class PlaceRecogniser:
+    def __init__(self, model: str, device: torch.device) -> None:
+        self._network, self._device = load_model(model, device), device
+
+    def describe(self, color: Bytes) -> Float32:
+        """Return a unit vector for an RGB image. Views of one place give similar vectors."""
+        small = (cv2.resize(color, _SIZE, interpolation=cv2.INTER_AREA) / 255 - _MEAN) / _DEVIATION
+        pixels = torch.tensor(small, dtype=torch.float32, device=self._device).permute(2, 0, 1)
+        with torch.inference_mode():
+            tokens = self._network(pixel_values=pixels[None]).last_hidden_state[0]
+        # The class token says what kind of place it is, and the mean patch what is in it.
+        parts = torch.nn.functional.normalize(torch.stack([tokens[0], tokens[1:].mean(dim=0)]))
+        return np.asarray(parts.flatten().cpu().numpy() / np.sqrt(2), np.float32)
+
+
+@cache
+def load_model(model: str, device: torch.device) -> Any:
+    from transformers import Dinov2Model  # takes seconds to import
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    try:
+        try:
+            # A model that is already here must not wait for a network that may not be.
+            network, found = Dinov2Model.from_pretrained(
+                model, local_files_only=True, output_loading_info=True
+            )
+        except OSError:
+            network, found = Dinov2Model.from_pretrained(model, output_loading_info=True)
+        if found["missing_keys"]:
+            raise ValueError("its weights are not DINOv2's")
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"Cannot load the place recognition model {model!r}: {cause}. Connect to "
+            "huggingface.co once, or set loops.model to a folder that holds a DINOv2 model."
+        ) from None
+    return network.to(device).eval()

@@ -1,0 +1,65 @@
+"""What the server knows of keyframes, and of the measurements between them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal
+
+from cogs_core.arrays import Float64
+from cogs_core.lens import Lens
+from cogs_core.poses import Pose
+
+Poses = dict[int, Pose]  # by keyframe id
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a keyframe lies in its component, a set of joined segments with one frame."""
+
+    component: int  # the id of the keyframe that fixes the frame
+    solved: Pose  # world_from_camera by the pose graph
+    refined: Pose  # the same, with what refinement has added
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    id: int  # the store's, in order of arrival
+    robot: str
+    segment: int  # the store's id
+    number: int
+    submap: int
+    frame: int
+    stamp: float
+    segment_from_camera: Pose = field(compare=False)
+    lens: Lens = field(compare=False)
+
+    @property
+    def submap_key(self) -> tuple[int, int]:
+        return self.segment, self.submap
+
+
+@dataclass(frozen=True, eq=False)
+class Constraint:
+    """A measured pose between two keyframes.
+
+    A `loop` was found by appearance alone, so it is evidence on how segments lie. A `pair` was
+    aligned from poses that were already roughly known.
+    """
+
+    kind: Literal["loop", "pair"]
+    source: int
+    target: int
+    target_from_source: Pose
+    information: Float64  # [6, 6], of a twist of the source
+
+
+def by_segment(keyframes: Iterable[Keyframe]) -> dict[int, list[Keyframe]]:
+    """Group keyframes, each segment's in the order in which they were taken."""
+    segments = defaultdict(list)
+    for keyframe in sorted(keyframes, key=lambda each: (each.segment, each.number)):
+        segments[keyframe.segment].append(keyframe)
+    return dict(segments)
+
+
+def among(constraints: Iterable[Constraint], poses: Poses) -> list[Constraint]:
+    return [each for each in constraints if each.source in poses and each.target in poses]

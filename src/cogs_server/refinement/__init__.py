@@ -1,0 +1,1 @@
+"""Joint refinement of the Gaussians and all keyframe poses by the rendering loss."""

@@ -1,0 +1,43 @@
+"""Fitting submaps into a component's map, so that each surface is there once."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cogs_core.gaussians import COLOR, MEAN
+from cogs_core.mapping.exposure import LOG_GAIN, OFFSET, match_exposure
+from cogs_core.mapping.scene import Scene
+from cogs_core.mapping.seeding import unexplained
+from cogs_core.mapping.view import View
+from cogs_core.poses import Pose
+from cogs_server.store import Block
+
+
+def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose) -> None:
+    """Add a keyframe, with those of its Gaussians that show something new."""
+    image = scene.draw(world_from_camera, view.camera)
+    missing = unexplained(image, view)
+    own = torch.from_numpy(block.exposure)
+    exposure = match_exposure(image, view, view.visible & ~missing)
+    exposure = own if exposure is None else exposure.cpu()
+
+    u, v = view.camera.project(block.gaussians[:, MEAN])
+    column = np.rint(u).clip(0, view.camera.width - 1).astype(int)
+    row = np.rint(v).clip(0, view.camera.height - 1).astype(int)
+    kept = block.gaussians[missing.cpu().numpy()[row, column]]
+    kept[:, COLOR] = recolor(torch.from_numpy(kept[:, COLOR]), own, exposure)
+    scene.add_gaussians({len(scene.exposures): kept})
+    scene.add_keyframes(world_from_camera[None], exposure[None])
+
+
+def centre_exposures(scene: Scene) -> None:
+    """Make the mean exposure the identity, so that the map looks right without one."""
+    mean = scene.exposures.mean(dim=0)
+    scene.gaussians[:, COLOR] = recolor(scene.gaussians[:, COLOR], mean, torch.zeros_like(mean))
+    scene.exposures[:, LOG_GAIN] -= mean[LOG_GAIN]
+    scene.exposures[:, OFFSET] -= mean[OFFSET] * scene.exposures[:, LOG_GAIN].exp()
+
+
+def recolor(colors: Tensor, old: Tensor, new: Tensor) -> Tensor:
+    """Return the colours [N, 3] that look under exposure `new` as `colors` did under `old`."""
+    return (colors * old[LOG_GAIN].exp() + old[OFFSET] - new[OFFSET]) / new[LOG_GAIN].exp()
