@@ -1,0 +1,80 @@
+"""The TUM text tables: image lists and trajectories."""
+
+import math
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from cogs_core import poses
+from cogs_core.arrays import Float64
+from cogs_core.errors import InputError
+from cogs_core.poses import Pose
+
+Value = TypeVar("Value")
+
+_SEPARATOR = re.compile(r"\s*[,\s]\s*")
+_POSE_COLUMNS = "timestamp tx ty tz qx qy qz qw"
+
+
+def read_image_list(path: Path) -> tuple[Float64, list[Path]]:
+    """Return stamps [N] in rising order, and the image at each."""
+
+    def image(name: str) -> Path:
+        if not Path(name).suffix[1:].isalpha():
+            raise ValueError(name)
+        return path.parent / name.replace("\\", "/")
+
+    return _read_table(path, "timestamp filename", image)
+
+
+def read_trajectory(path: Path) -> tuple[Float64, Pose]:
+    """Return stamps [N] in rising order, and `world_from_camera` [N, 4, 4] at each."""
+
+    def pose(text: str) -> list[float]:
+        row = [_number(field) for field in _SEPARATOR.split(text)]
+        if len(row) != 7 or abs(math.hypot(*row[3:]) - 1) > 0.1:
+            raise ValueError(text)
+        return row
+
+    stamps, rows = _read_table(path, _POSE_COLUMNS, pose)
+    return stamps, poses.from_tum(np.array(rows))
+
+
+def write_trajectory(path: Path, stamps: Float64, world_from_cameras: Pose) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table = np.column_stack([stamps, poses.to_tum(world_from_cameras)])
+    np.savetxt(path, table[stamps.argsort()], ["%.6f"] + ["%.9f"] * 7, header=_POSE_COLUMNS)
+
+
+def _read_table(
+    path: Path, columns: str, parse: Callable[[str], Value]
+) -> tuple[Float64, list[Value]]:
+    try:
+        lines = path.read_text("utf-8-sig").splitlines()
+    except (OSError, UnicodeError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise InputError(f"Cannot read {path}: {cause}. It must list '{columns}'.") from None
+    rows = {}
+    for number, line in enumerate(lines, start=1):
+        if text := line.partition("#")[0].strip():
+            try:
+                stamp, rest = _SEPARATOR.split(text, maxsplit=1)
+                rows[_number(stamp)] = parse(rest)
+            except ValueError:
+                raise InputError(
+                    f"{path}, line {number}: expected '{columns}' but found {text[:80]!r}. "
+                    "Correct the line, or start it with #."
+                ) from None
+    if not rows:
+        raise InputError(f"{path} is empty. It must list '{columns}'.")
+    stamps = sorted(rows)
+    return np.array(stamps), [rows[stamp] for stamp in stamps]
+
+
+def _number(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ValueError(text)
+    return value

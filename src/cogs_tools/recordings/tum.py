@@ -1,0 +1,99 @@
+"""One robot's recording in the TUM RGB-D layout, with a `camera.yaml`."""
+
+import os
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cogs_core.arrays import Array
+from cogs_core.errors import InputError
+from cogs_core.frame import Frame
+from cogs_tools.recordings.calibration import read_calibration
+from cogs_tools.recordings.tables import read_image_list
+
+DEPTH_UNITS = 5000  # per metre
+_MAX_OFFSET = 0.02  # seconds between a colour image and its depth
+_MAX_DAMAGE = 0.1  # share of the frames that may be unreadable
+_READ_AHEAD = 8
+
+
+class Recording:
+    """Frames are numbered from 0, over the colour images that have depth."""
+
+    def __init__(self, folder: Path) -> None:
+        """Read the lists and one frame, so that most faults show at once."""
+        if not folder.is_dir():
+            raise InputError(
+                f"{folder} is not a folder. A source holds rgb.txt, depth.txt and camera.yaml."
+            )
+        if not (folder / "rgb.txt").exists() and (inner := sorted(folder.glob("*/rgb.txt"))):
+            raise InputError(
+                f"{folder} has no rgb.txt. Name each robot's own folder, such as {inner[0].parent}."
+            )
+        self.folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps its own name)
+        stamps, colors = read_image_list(folder / "rgb.txt")
+        depth_stamps, depths = read_image_list(folder / "depth.txt")
+        self.lens = read_calibration(folder / "camera.yaml")
+
+        nearest = np.searchsorted((depth_stamps[1:] + depth_stamps[:-1]) / 2, stamps)
+        paired = np.flatnonzero(abs(depth_stamps[nearest] - stamps) <= _MAX_OFFSET)
+        if len(paired) == 0:
+            raise InputError(
+                f"{folder}: no depth stamp lies within {_MAX_OFFSET} s of a colour stamp. "
+                "rgb.txt and depth.txt must share one clock, in seconds."
+            )
+        self.unpaired = len(stamps) - len(paired)
+        self.stamps = stamps[paired]
+        self._files = [(colors[i], depths[nearest[i]]) for i in paired]
+        self.skipped: list[str] = []
+        next(self.frames())
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def read(self, number: int) -> Frame:
+        color_file, depth_file = self._files[number]
+        color = self._decode(color_file, cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION)
+        depth = self._decode(depth_file, cv2.IMREAD_UNCHANGED)
+        if depth.dtype != np.uint16 or depth.ndim != 2:
+            raise InputError(
+                f"{depth_file} is not 16-bit depth. Save one channel at {DEPTH_UNITS} units a metre."
+            )
+        return Frame(float(self.stamps[number]), color, depth * np.float32(1 / DEPTH_UNITS))
+
+    def frames(self) -> Iterator[tuple[int, Frame]]:
+        """Yield each frame with its number. A few damaged ones are skipped and noted."""
+        self.skipped = []
+        with ThreadPoolExecutor(1) as reader:
+            ahead: deque[Future[Frame]] = deque()
+            for number in range(len(self)):
+                upcoming = range(number + len(ahead), min(number + _READ_AHEAD, len(self)))
+                ahead.extend(reader.submit(self.read, each) for each in upcoming)
+                try:
+                    yield number, ahead.popleft().result()
+                except InputError as error:
+                    self.skipped.append(str(error))
+                    if len(self.skipped) > _MAX_DAMAGE * len(self):
+                        raise
+
+    def _decode(self, path: Path, flags: int) -> Array:
+        try:
+            data = np.fromfile(path, np.uint8)
+        except OSError as error:
+            raise InputError(
+                f"Cannot read {path}: {error.strerror}. Restore it, or take it off the list."
+            ) from None
+        image = cv2.imdecode(data, flags) if data.size else None
+        if image is None:
+            raise InputError(f"{path} is not an image. Restore it, or take it off the list.")
+        camera = self.lens.raw
+        if image.shape[:2] != (camera.height, camera.width):
+            raise InputError(
+                f"{path} is {image.shape[1]}x{image.shape[0]}, but camera.yaml is for "
+                f"{camera.width}x{camera.height}. Give the calibration that fits the images."
+            )
+        return image

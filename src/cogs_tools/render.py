@@ -1,0 +1,79 @@
+"""`cogs render`: pictures of the map at the robots' estimated poses, from the store alone."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from cogs_core.arrays import Bytes, Float32
+from cogs_core.errors import InputError
+from cogs_core.lens import Lens
+from cogs_core.mapping.exposure import expose
+from cogs_core.mapping.scene import Scene
+from cogs_core.poses import Pose
+from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
+from cogs_server.components import read_scene
+from cogs_server.store import Store
+from cogs_tools.progress import progress
+from cogs_tools.result import STORE, is_held_out, largest_first
+
+
+@dataclass(frozen=True)
+class Shot:
+    """One picture to take of a scene."""
+
+    robot: str
+    stamp: float
+    scene: Scene
+    world_from_camera: Pose
+    lens: Lens
+    exposure: Tensor
+
+    def take(self) -> tuple[Bytes, Float32]:
+        """Return RGB [H, W, 3] as the real camera shows it, and undistorted depth [H, W]."""
+        image = self.scene.draw(self.world_from_camera, self.lens.pinhole)
+        color = (255 * expose(image[RGB], self.exposure)).clamp(0, 255).round().byte()
+        depth = image[DEPTH] / image[ALPHA].clamp(min=1e-6)
+        return self.lens.distort(cv2.merge(list(color.cpu().numpy()))), depth.cpu().numpy()
+
+
+def plan_shots(store: Store, every: int | None, device: torch.device) -> list[Shot]:
+    """List the shots at each robot's Nth, 2Nth, ... frames or, without `every`, at its keyframes."""
+    shots = []
+    for component, tracks in largest_first(store):
+        scene, anchors = read_scene(store, component, device)
+        exposure_of = dict(zip(anchors, scene.exposures.cpu().numpy(), strict=True))
+        for track in tracks:
+            taken = [keyframe.frame for keyframe in track.keyframes]
+            known = np.array([exposure_of.get(each, np.zeros(6)) for each in track.keyframes])
+            exposures = np.column_stack([np.interp(track.numbers, taken, part) for part in known.T])
+            lens = track.keyframes[0].lens
+            for i, number in enumerate(track.numbers.tolist()):
+                if is_held_out(number, every) if every else number in taken:
+                    exposure = scene.exposures.new_tensor(exposures[i])
+                    pose = track.world_from_cameras[i]
+                    shots.append(Shot(track.robot, track.stamps[i], scene, pose, lens, exposure))
+    return shots
+
+
+def render_result(
+    result: Path, out: Path, every: int | None, device: torch.device, overwrite: bool = False
+) -> int:
+    """Write `out/<robot>/<stamp>.png`, and return the number of pictures."""
+    with closing(Store(result / STORE)) as store:
+        shots = plan_shots(store, every, device)
+    paths = [out / shot.robot / f"{shot.stamp:.6f}.png" for shot in shots]
+    if not overwrite and (taken := next(filter(Path.exists, paths), None)):
+        raise InputError(f"{taken} already exists. Choose another --out, or pass --overwrite.")
+    for shot, path in progress(zip(shots, paths, strict=True), "Rendering", "image", len(shots)):
+        write_picture(path, shot.take()[0])
+    return len(shots)
+
+
+def write_picture(path: Path, color: Bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, cv2.cvtColor(color, cv2.COLOR_RGB2BGR))[1].tobytes())
