@@ -26,33 +26,33 @@ class Section(BaseModel):
 
 
 class Tracking(Section):
-    min_depth: float = Field(0.2, ge=0.1)
+    min_depth: float = Field(default=0.2, ge=0.1)
     """Metres. Nearer depth is ignored."""
-    max_depth: float = Field(10.0, gt=0.1, le=100)
+    max_depth: float = Field(default=10.0, gt=0.1, le=100)
     """Metres. Farther depth is ignored."""
-    keyframe_overlap: float = Field(0.8, gt=0.2, lt=1)
+    keyframe_overlap: float = Field(default=0.8, gt=0.2, lt=1)
     """A frame that shares less of its view with the last keyframe becomes the next."""
-    window: int = Field(10, ge=1)
+    window: int = Field(default=10, ge=1)
     """Recent keyframes that the tracker remembers."""
-    model_size: int = Field(3, ge=1)
+    model_size: int = Field(default=3, ge=1)
     """How many of those a frame is aligned to."""
 
 
 class Submaps(Section):
-    keyframes: int = Field(10, ge=1, le=100)
+    keyframes: int = Field(default=10, ge=1, le=100)
     """A submap closes at this many keyframes."""
-    seed_spacing: int = Field(3, ge=1, le=32)
+    seed_spacing: int = Field(default=3, ge=1, le=32)
     """Pixels between new Gaussians."""
-    steps_per_keyframe: int = Field(3, ge=0)
+    steps_per_keyframe: int = Field(default=3, ge=0)
     """Optimisation steps on the robot."""
 
 
 class Loops(Section):
     model: str = "facebook/dinov2-small"
     """A DINOv2 model: its name on Hugging Face, or a local folder."""
-    candidates: int = Field(2, ge=1)
+    candidates: int = Field(default=2, ge=1)
     """Look-alikes that are checked for each keyframe, in its own component and in others."""
-    loops_to_join: int = Field(3, ge=2)
+    loops_to_join: int = Field(default=3, ge=2)
     """Loops that must agree before two components are joined."""
 
 
@@ -61,18 +61,18 @@ class Refinement(Section):
     """`pd`: Gaussians follow their anchors. `world`: they do not. `map-only`: poses are fixed."""
     effort: Effort = "normal"
     """How long `cogs run` refines."""
-    ssim_weight: float = Field(0.2, ge=0, le=1)
+    ssim_weight: float = Field(default=0.2, ge=0, le=1)
     """SSIM's share of the colour loss; the rest is L1."""
-    depth_weight: float = Field(0.1, ge=0)
+    depth_weight: float = Field(default=0.1, ge=0)
     """Weight of the depth loss, per metre."""
-    prior_weight: float = Field(1e-4, ge=0)
+    prior_weight: float = Field(default=1e-4, ge=0)
     """Weight of the pairwise pose constraints."""
 
 
 class Settings(Section):
     device: Device = "auto"
     """Where Gaussians are rendered and optimised."""
-    threads: int | None = Field(None, ge=1)
+    threads: int | None = Field(default=None, ge=1)
     """CPU threads; by default one for each core."""
     tracking: Tracking = Tracking()
     submaps: Submaps = Submaps()

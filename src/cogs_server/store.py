@@ -92,8 +92,8 @@ class Store:
 
     def keyframes(self) -> dict[int, Keyframe]:
         rows = self._db.execute(
-            "SELECT k.id, robot, segment, k.number, submap, frame, stamp, segment_from_camera, lens "
-            "FROM keyframes k JOIN segments s ON s.id = segment ORDER BY k.id"
+            "SELECT k.id, robot, segment, k.number, submap, frame, stamp, segment_from_camera, "
+            "lens FROM keyframes k JOIN segments s ON s.id = segment ORDER BY k.id"
         ).fetchall()
         lenses = {text: msgspec.json.decode(text, type=Lens) for text in {row[8] for row in rows}}
         return {row[0]: Keyframe(*row[:7], _matrix(row[7]), lenses[row[8]]) for row in rows}  # type: ignore[call-arg]

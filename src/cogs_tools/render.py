@@ -11,6 +11,7 @@ from torch import Tensor
 
 from cogs_core.arrays import Bytes, Float32
 from cogs_core.errors import InputError
+from cogs_core.kernels.threads import parallel_map
 from cogs_core.lens import Lens
 from cogs_core.mapping.exposure import expose
 from cogs_core.mapping.scene import Scene
@@ -42,7 +43,7 @@ class Shot:
 
 
 def plan_shots(store: Store, every: int | None, device: torch.device) -> list[Shot]:
-    """List the shots at each robot's Nth, 2Nth, ... frames or, without `every`, at its keyframes."""
+    """List shots at each robot's Nth, 2Nth, ... frames or, without `every`, its keyframes."""
     shots = []
     for component, tracks in largest_first(store):
         scene, anchors = read_scene(store, component, device)
@@ -69,8 +70,13 @@ def render_result(
     paths = [out / shot.robot / f"{shot.stamp:.6f}.png" for shot in shots]
     if not overwrite and (taken := next(filter(Path.exists, paths), None)):
         raise InputError(f"{taken} already exists. Choose another --out, or pass --overwrite.")
-    for shot, path in progress(zip(shots, paths, strict=True), "Rendering", "image", len(shots)):
-        write_picture(path, shot.take()[0])
+
+    def write(index: int) -> None:
+        write_picture(paths[index], shots[index].take()[0])
+        bar.update()
+
+    with progress("Rendering", "image", len(shots)) as bar:
+        parallel_map(write, range(len(shots)))
     return len(shots)
 
 

@@ -63,5 +63,5 @@ def largest_first(store: Store) -> list[tuple[Component, list[Track]]]:
 
 
 def is_held_out(number: int, every: int | None) -> bool:
-    """Tell whether the frame of this number, counted from 0, is the Nth, 2Nth, ... of its source."""
+    """Tell whether the frame of this number, counted from 0, is its source's Nth, 2Nth, ..."""
     return every is not None and (number + 1) % every == 0

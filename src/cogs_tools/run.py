@@ -68,7 +68,7 @@ def run(
             server.merge()
         if settings.refinement.mode != "none":
             steps = STEPS_PER_KEYFRAME[settings.refinement.effort] * len(keyframes)
-            with clock("refine"), progress(None, "Refining", "step", steps) as bar:
+            with clock("refine"), progress("Refining", "step", steps) as bar:
                 server.refine(steps, bar.update)
         with clock("export"):
             components, gaussians = _export(store, out)
@@ -123,20 +123,22 @@ def _replay(
                 sent += len(agent.outbox[0])
                 server.receive(agent.outbox.popleft())
 
-    for number, frame in progress(recording.frames(), f"Tracking {robot}", "frame", len(recording)):
-        with clock("track"):
-            tracked += agent.track(number, frame, not is_held_out(number, holdout)) is not None
-        with clock("submaps"):
-            agent.map()
-        deliver()
+    with progress(f"Tracking {robot}", "frame", len(recording)) as bar:
+        for number, frame in recording.frames():
+            with clock("track"):
+                tracked += agent.track(number, frame, not is_held_out(number, holdout)) is not None
+            with clock("submaps"):
+                agent.map()
+            deliver()
+            bar.update()
     with clock("submaps"):
         agent.finish()
     deliver()
 
     if tracked == 0:
         raise InputError(
-            f"No frame of {recording.folder} has enough depth to track. Check that its depth images "
-            "hold 5000 units a metre, and tracking.min_depth and tracking.max_depth."
+            f"No frame of {recording.folder} has enough depth to track. Check that its depth "
+            "images hold 5000 units a metre, and tracking.min_depth and tracking.max_depth."
         )
     if recording.skipped:
         log.warning(
@@ -163,7 +165,7 @@ def _export(store: Store, out: Path) -> tuple[list[list[str]], int]:
         robots.append(component.robots)
         if index:
             log.warning(
-                "%d frames of %s could not be joined to the main map. They are mapped apart, in %s.",
+                "%d frames of %s could not be joined to the main map. They are mapped in %s.",
                 sum(len(track.stamps) for track in tracks), ", ".join(component.robots), folder,
             )  # fmt: skip
     return robots, counts[0]

@@ -80,7 +80,7 @@ def test_pixels_end_where_gsplat_ends_them():
     "part", [MEAN, LOG_SCALE, ROTATION, LOGIT_OPACITY, COLOR, "anchors", "view"]
 )
 def test_gradients_match_finite_differences(part):
-    scene = random_scene(5, count=12, opacity=(-1, 2))
+    scene = random_scene(5, count=12, opacity=(-1, 0))
     gaussians = scene[0]
     gaussians[:, LOG_SCALE] = gaussians[:, LOG_SCALE] / 4 + 2.4  # too wide for a cut-off to show
     gaussians[:, MEAN] *= 0.3

@@ -83,8 +83,7 @@ def align(
 
 def _weigh(sums: list[Sums]) -> tuple[Noise, Float64]:
     """Estimate each term's noise from its residuals, and add up the terms accordingly."""
-    geometric = sum(each.geometric for each in sums)
-    photometric = sum(each.photometric for each in sums)
+    geometric, photometric = np.sum([(each.geometric, each.photometric) for each in sums], axis=0)
     counts = Counts(*map(sum, zip(*(each.counts for each in sums), strict=True)))
     noise = Noise(
         max((geometric[6, 6] / max(counts.geometric, 1)) ** 0.5, _LEAST_NOISE.depth),

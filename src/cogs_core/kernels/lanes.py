@@ -34,7 +34,7 @@ class _VectorType(types.Type):  # type: ignore[misc]
 _LANES, _MASK = _VectorType("Lanes"), _VectorType("LaneMask")
 
 
-@register_model(_VectorType)
+@register_model(_VectorType)  # type: ignore[untyped-decorator]
 def _model(manager: Any, numba_type: Any) -> Any:
     llvm_type = _FLOATS if numba_type == _LANES else ir.VectorType(ir.IntType(1), WIDTH)
     return models.PrimitiveModel(manager, numba_type, llvm_type)

@@ -63,4 +63,4 @@ def _block_ssim(a: Tensor, b: Tensor) -> Tensor:
     means_product, means_squares = mean_a * mean_b, mean_a**2 + mean_b**2
     luminance = (2 * means_product + SSIM_C1) / (means_squares + SSIM_C1)
     structure = (2 * (product - means_product) + SSIM_C2) / (squares - means_squares + SSIM_C2)
-    return luminance * structure
+    return torch.mul(luminance, structure)

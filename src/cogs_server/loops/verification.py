@@ -50,7 +50,7 @@ def compare(
 
 
 def _likeness(source: Level, target: Level, target_from_source: Pose) -> float:
-    v, u = np.indices(source.pixels.shape[:2])
+    u, v = np.meshgrid(np.arange(source.camera.width), np.arange(source.camera.height))
     points = source.camera.unproject(u, v, 1 / source.pixels[..., INVERSE_DEPTH])
     points = poses.transform(target_from_source, points)
     there = [

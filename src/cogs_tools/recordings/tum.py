@@ -61,7 +61,7 @@ class Recording:
         depth = self._decode(depth_file, cv2.IMREAD_UNCHANGED)
         if depth.dtype != np.uint16 or depth.ndim != 2:
             raise InputError(
-                f"{depth_file} is not 16-bit depth. Save one channel at {DEPTH_UNITS} units a metre."
+                f"{depth_file} is not 16-bit depth. Save one channel, {DEPTH_UNITS} units a metre."
             )
         return Frame(float(self.stamps[number]), color, depth * np.float32(1 / DEPTH_UNITS))
 

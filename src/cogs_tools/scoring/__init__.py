@@ -97,5 +97,5 @@ def _score_shots(
         bar.update()
         return score_image(*shot.take(), frame.color, shot.lens.undistort(frame).depth)
 
-    with progress(None, f"Scoring {title}", "image", len(shots)) as bar:
+    with progress(f"Scoring {title}", "image", len(shots)) as bar:
         return average(parallel_map(score, shots))

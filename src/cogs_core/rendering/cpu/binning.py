@@ -9,9 +9,6 @@ from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.threads import in_parallel, share, worker_count
 from cogs_core.rendering.cpu.splats import SPLAT_DEPTH, tile_span
 
-_RADIX_BITS = 8
-_DIGITS = 1 << _RADIX_BITS
-
 
 class Bins(NamedTuple):
     """An entry is one splat in one tile. It owns a slot, where the tile leaves its gradient."""
@@ -67,7 +64,7 @@ def _fill(
 
 
 def _sort(worker: int, workers: int, tile_starts: Indices, entries: Array) -> None:
-    # NumPy's vectorised sort beats a hand-written radix sort, and releases the GIL.
+    # NumPy's sort is vectorised, and releases the GIL.
     starts = tile_starts.tolist()
     for tile in range(worker, len(starts) - 1, workers):
         entries[starts[tile] : starts[tile + 1]].sort()
