@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from cogs_core.camera import Camera
+from cogs_core.devices import set_up_device
 from cogs_core.gaussians import COLOR, COLUMNS, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
-from cogs_core.kernels.threads import use_threads
 from cogs_core.rendering import render
 
 CAMERA = Camera(640, 480, 525.0, 525.0, 319.5, 239.5)
@@ -49,7 +49,7 @@ def time_rasteriser(count, pixels):
 
 
 if __name__ == "__main__":
-    use_threads()
+    set_up_device("cpu")
     print("| Visible Gaussians | Project, bin, sort, blend | With the backward pass |")
     print("| --- | --- | --- |")
     time_rasteriser(100_000, 1.5)

@@ -58,7 +58,7 @@ class Tracker:
         self._window.append(newest)
 
     def _overlap(self, surface: Surface, found: Alignment) -> float:
-        """Look both ways, as a camera that drives forward sees nothing that the keyframe did not."""
+        """Look both ways, as a camera that drives forward sees nothing the keyframe did not."""
         counts, keyframe = found.counts[0], self._model[0]
         here = Target(surface, found.world_from_source)
         unoccluded = counts.matched / counts.compared

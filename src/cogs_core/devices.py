@@ -1,4 +1,4 @@
-"""Choosing between the CUDA and the CPU back end."""
+"""Setting a process up for the CUDA or the CPU back end."""
 
 import logging
 
@@ -7,15 +7,18 @@ import torch
 from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.gaussians import COLUMNS
-from cogs_core.kernels.threads import worker_count
+from cogs_core.kernels.memory import keep_freed_memory
+from cogs_core.kernels.threads import use_threads, worker_count
 from cogs_core.rendering import render
 from cogs_core.settings import Device
 
 log = logging.getLogger(__name__)
 
 
-def choose_device(wanted: Device) -> torch.device:
-    """Return the device to render on, and log the choice."""
+def set_up_device(wanted: Device, threads: int | None = None) -> torch.device:
+    """Size this process's thread pools, return the device to render on, and log the choice."""
+    use_threads(threads)
+    keep_freed_memory()
     obstacle = "as asked" if wanted == "cpu" else _cuda_obstacle()
     if obstacle is None:
         log.info("Device: CUDA, %s", torch.cuda.get_device_name())

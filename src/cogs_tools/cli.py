@@ -102,11 +102,9 @@ def demo(
 
 
 def _start(device: Device | None) -> "torch.device":
-    from cogs_core.devices import choose_device
-    from cogs_core.kernels.threads import use_threads
+    from cogs_core.devices import set_up_device
 
-    use_threads()
-    return choose_device(device or "auto")
+    return set_up_device(device or "auto")
 
 
 def main() -> None:

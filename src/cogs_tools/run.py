@@ -8,9 +8,8 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from cogs_agent.agent import Agent
-from cogs_core.devices import choose_device
+from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
-from cogs_core.kernels.threads import use_threads
 from cogs_core.settings import Settings
 from cogs_server.loops.places import load_model
 from cogs_server.server import Server
@@ -45,11 +44,10 @@ def run(
     """Map recordings into the result folder `out`."""
     clock = Stopwatch()
     with clock("start"):
-        use_threads(settings.threads)
         recordings = open_recordings(sources)
         if not overwrite:
             claim_folder(out, overwrite=False)
-        device = choose_device(settings.device)
+        device = set_up_device(settings.device, settings.threads)
         load_model(settings.loops.model, device)
         # An old result goes only now, when all else is known to be in order.
         claim_folder(out, overwrite)

@@ -9,7 +9,7 @@ from gsplat.cuda._torch_impl import _fully_fused_projection
 import reference
 from cogs_core import poses
 from cogs_core.camera import Camera
-from cogs_core.devices import choose_device
+from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
 from cogs_core.gaussians import (
     COLOR,
@@ -172,7 +172,7 @@ def test_an_empty_map_is_black():
 def test_without_a_gpu_auto_says_why_and_cuda_is_refused(monkeypatch, caplog):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     with caplog.at_level("INFO"):
-        assert choose_device("auto").type == "cpu"
+        assert set_up_device("auto").type == "cpu"
     assert "no GPU" in caplog.text
     with pytest.raises(InputError, match="--device cpu"):
-        choose_device("cuda")
+        set_up_device("cuda")

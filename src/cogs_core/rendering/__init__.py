@@ -42,7 +42,7 @@ def in_view(
     world_from_camera: Tensor,
     camera: Camera,
 ) -> Tensor:
-    """Return the indices [V] of the Gaussians that reach into the frustum; arguments as `render`."""
+    """Return the indices [V] of Gaussians that reach into the frustum; arguments as `render`."""
     fx, fy, cx, cy = camera.intrinsics
     right, bottom = camera.width - 1 - cx, camera.height - 1 - cy
     sides = np.array([[fx, 0, cx], [-fx, 0, right], [0, fy, cy], [0, -fy, bottom]], np.float32)

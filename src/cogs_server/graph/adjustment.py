@@ -5,7 +5,7 @@ from itertools import pairwise
 import gtsam
 import numpy as np
 
-from cogs_server.graph.factors import between, diagonal_noise, full_noise, poses_of, problem
+from cogs_server.graph.factors import Factor, between, diagonal_noise, full_noise, poses_of, problem
 from cogs_server.graph.submaps import odometry
 from cogs_server.model import Constraint, Keyframe, Poses, by_segment
 
@@ -24,13 +24,12 @@ def adjust_keyframes(
     values = rough
     # Huber's loss is convex, so it finds the basin; Cauchy's then lets go of bad measurements.
     for loss in gtsam.noiseModel.mEstimator.Huber, gtsam.noiseModel.mEstimator.Cauchy:
-        measured = [
-            between(
-                each.target, each.source, each.target_from_source,
-                gtsam.noiseModel.Robust.Create(loss.Create(ROBUST_WIDTH), full_noise(each.information + np.eye(6))),
-            )
-            for each in constraints
-        ]  # fmt: skip
+        measured = [_robust_factor(each, loss.Create(ROBUST_WIDTH)) for each in constraints]
         optimiser = gtsam.LevenbergMarquardtOptimizer(*problem(factors + measured, values))
         values = poses_of(optimiser.optimize())
     return values
+
+
+def _robust_factor(constraint: Constraint, loss: object) -> Factor:
+    noise = gtsam.noiseModel.Robust.Create(loss, full_noise(constraint.information + np.eye(6)))
+    return between(constraint.target, constraint.source, constraint.target_from_source, noise)

@@ -30,7 +30,7 @@ def refine(
     on_step: Callable[[], object] = lambda: None,
     pose_rate: float = POSE_RATE,
 ) -> None:
-    """Minimise the rendering loss of all keyframes over the scene's Gaussians, exposures and poses."""
+    """Minimise all keyframes' rendering loss over the scene's Gaussians, exposures and poses."""
     count = len(scene.exposures)
     optimiser = Optimiser(scene, settings, rng)
     cameras = PoseOptimiser(scene.world_from_anchors, priors, settings.prior_weight, pose_rate)

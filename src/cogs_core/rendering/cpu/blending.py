@@ -19,6 +19,7 @@ from cogs_core.rendering.cpu.splats import (
     BOTTOM,
     CONIC,
     FEATURES,
+    GRADIENT_SIZE,
     LEFT,
     OPACITY,
     RIGHT,
@@ -84,6 +85,7 @@ def blend_backward(
             store(state, at + _HIDDEN, hidden)
         for entry in range(bins.tile_starts[tile], bins.tile_starts[tile + 1]):
             index = _fetch(splats, bins, entry)
+            _prefetch_slots(bins, entry, slot_gradients)
             column, row, across, _ = tile_span(splats, index)
             slot = ((top >> TILE_SHIFT) - row) * across + (left >> TILE_SHIFT) - column
             slot += bins.first_slots[index]
@@ -123,16 +125,15 @@ def _blend_splat_backward(
         for block in range(column * _ROWS + first_row, column * _ROWS + end_row):
             at = block * _BLOCK
             alpha = _alpha(falloff, dy)
-            weight = _absorb(state, at, alpha)
-            part_red, part_green = weight * load(state, at), weight * load(state, at + WIDTH)
-            part_blue = weight * load(state, at + 2 * WIDTH)
-            part_depth = weight * load(state, at + 3 * WIDTH)
-            d_red, d_green = d_red + part_red, d_green + part_green
-            d_blue, d_depth = d_blue + part_blue, d_depth + part_depth
-            shown = part_red * red + part_green * green + part_blue * blue + part_depth * depth
-            hidden = load(state, at + _HIDDEN) - shown
+            by_red, by_green = load(state, at), load(state, at + WIDTH)
+            by_blue, by_depth = load(state, at + 2 * WIDTH), load(state, at + 3 * WIDTH)
+            worth = (by_red * red + by_green * green) + (by_blue * blue + by_depth * depth)
+            odds, weight = alpha / (1 - alpha), _absorb(state, at, alpha)
+            d_red, d_green = d_red + weight * by_red, d_green + weight * by_green
+            d_blue, d_depth = d_blue + weight * by_blue, d_depth + weight * by_depth
+            hidden = load(state, at + _HIDDEN) - weight * worth
             store(state, at + _HIDDEN, hidden)
-            d_log_alpha = where(alpha < MAX_ALPHA, shown - hidden * alpha / (1 - alpha), 0)
+            d_log_alpha = where(alpha < MAX_ALPHA, weight * worth - hidden * odds, 0)
             d_log_alpha = where(weight > 0, d_log_alpha, 0)
             column_m += d_log_alpha
             column_m_y += d_log_alpha * dy
@@ -201,10 +202,23 @@ def _offsets(splats: Float32, index: int, x: int, y: int) -> tuple[Lanes, Lanes]
 
 @inline
 def _fetch(splats: Float32, bins: Bins, entry: int) -> int:
-    ahead = splat_of(bins.entries[min(entry + _LOOKAHEAD, len(bins.entries) - 1)])
+    ahead = _upcoming(bins, entry, _LOOKAHEAD)
     lanes.prefetch(splats, ahead * SPLAT_SIZE)
     lanes.prefetch(splats, ahead * SPLAT_SIZE + BOTTOM)
     return splat_of(bins.entries[entry])
+
+
+@inline
+def _prefetch_slots(bins: Bins, entry: int, slot_gradients: Float32) -> None:
+    lanes.prefetch(bins.first_slots, _upcoming(bins, entry, 2 * _LOOKAHEAD))
+    at = bins.first_slots[_upcoming(bins, entry, _LOOKAHEAD)] * GRADIENT_SIZE
+    lanes.prefetch(slot_gradients, at)
+    lanes.prefetch(slot_gradients, at + 2 * GRADIENT_SIZE - 1)
+
+
+@inline
+def _upcoming(bins: Bins, entry: int, distance: int) -> int:
+    return splat_of(bins.entries[min(entry + distance, len(bins.entries) - 1)])
 
 
 @inline
