@@ -6,7 +6,7 @@ import torch
 from cogs_core.mapping.exposure import EXPOSURE_SIZE, match_exposure
 from cogs_core.mapping.optimiser import Optimiser
 from cogs_core.mapping.scene import Scene
-from cogs_core.mapping.seeding import seed, unexplained
+from cogs_core.mapping.seeding import make_room, seed, unexplained
 from cogs_core.mapping.view import View
 from cogs_core.poses import Pose
 from cogs_core.settings import Settings
@@ -31,7 +31,7 @@ class Submap:
     def add_keyframe(self, number: int, view: View, segment_from_camera: Pose) -> None:
         """Seed Gaussians on whatever the keyframe sees that is new."""
         scene = self._scene
-        image = scene.draw(segment_from_camera, view.camera)
+        image = make_room(scene, view, segment_from_camera)
         missing = unexplained(image, view)
         exposure = match_exposure(image, view, view.visible & ~missing)
         exposure = torch.zeros(EXPOSURE_SIZE) if exposure is None else exposure

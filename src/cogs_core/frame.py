@@ -10,3 +10,8 @@ class Frame:
     stamp: float  # seconds, of the colour image
     color: Bytes  # [H, W, 3] RGB
     depth: Float32  # [H, W] metres along z, registered to colour; 0 where unknown
+
+
+def is_nth(number: int, n: int | None) -> bool:
+    """Tell whether the frame of this number, counted from 0, is its camera's Nth, 2Nth, ..."""
+    return n is not None and (number + 1) % n == 0

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from cogs_core.arrays import Array, Float64
 
 Pose = Float64
+TUM_COLUMNS = "timestamp tx ty tz qx qy qz qw"
 
 
 def from_parts(rotation: Array, translation: Array) -> Pose:

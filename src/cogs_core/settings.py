@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Literal, Self, TypeVar
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from cogs_core.errors import InputError
 
@@ -28,7 +28,7 @@ class Section(BaseModel):
 class Tracking(Section):
     min_depth: float = Field(default=0.2, ge=0.1)
     """Metres. Nearer depth is ignored."""
-    max_depth: float = Field(default=10.0, gt=0.1, le=100)
+    max_depth: float = Field(default=20.0, gt=0.1, le=100)
     """Metres. Farther depth is ignored."""
     keyframe_overlap: float = Field(default=0.8, gt=0.2, lt=1)
     """A frame that shares less of its view with the last keyframe becomes the next."""
@@ -36,6 +36,12 @@ class Tracking(Section):
     """Recent keyframes that the tracker remembers."""
     model_size: int = Field(default=3, ge=1)
     """How many of those a frame is aligned to."""
+
+    @model_validator(mode="after")
+    def _has_a_range(self) -> Self:
+        if self.min_depth >= self.max_depth:
+            raise ValueError("min_depth must be less than max_depth")
+        return self
 
 
 class Submaps(Section):
@@ -60,7 +66,9 @@ class Refinement(Section):
     mode: Mode = "pd"
     """`pd`: Gaussians follow their anchors. `world`: they do not. `map-only`: poses are fixed."""
     effort: Effort = "normal"
-    """How long `cogs run` refines."""
+    """How long to refine: `fast`, `normal` or `best`."""
+    steps: int | None = Field(default=None, ge=1)
+    """Steps for each component, in place of the number that `effort` gives."""
     ssim_weight: float = Field(default=0.2, ge=0, le=1)
     """SSIM's share of the colour loss; the rest is L1."""
     depth_weight: float = Field(default=0.1, ge=0)

@@ -52,13 +52,17 @@ def read_components(store: Store) -> list[Component]:
     ]
 
 
+def anchors_of(store: Store, component: Component) -> list[Keyframe]:
+    """Return the keyframes whose Gaussians are part of the component's map."""
+    fused_into = store.fused_into()
+    return [each for each in component.keyframes if fused_into.get(each.id) == component.id]
+
+
 def read_scene(
     store: Store, component: Component, device: torch.device
 ) -> tuple[Scene, list[Keyframe]]:
     """Return the component's map, and the keyframes that are its anchors."""
-    fused_into = store.fused_into()
-    anchors = [each for each in component.keyframes if fused_into.get(each.id) == component.id]
-    scene = Scene(device)
+    scene, anchors = Scene(device), anchors_of(store, component)
     if blocks := [store.block(keyframe) for keyframe in anchors]:
         exposures = torch.from_numpy(np.stack([block.exposure for block in blocks]))
         scene.add_keyframes(component.poses_of(anchors), exposures)
@@ -90,3 +94,9 @@ def read_tracks(store: Store, component: Component) -> list[Track]:
         stamps = np.array([frame.stamp for frame in frames])
         tracks.append(Track(keyframes, numbers, stamps, poses.interpolate(early, late, progress)))
     return tracks
+
+
+def largest_first(store: Store) -> list[tuple[Component, list[Track]]]:
+    """Return the components with their tracks, by falling number of frames."""
+    parts = [(component, read_tracks(store, component)) for component in read_components(store)]
+    return sorted(parts, key=lambda part: -sum(len(track.stamps) for track in part[1]))

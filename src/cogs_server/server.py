@@ -1,15 +1,14 @@
 """The server: messages in, map out."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections import Counter
 from functools import lru_cache
+from pathlib import Path
 
-import numpy as np
 import torch
 
-from cogs_core import poses
 from cogs_core.mapping.view import View
 from cogs_core.settings import Settings
+from cogs_core.stopwatch import Stopwatch
 from cogs_core.wire.messages import decode
 from cogs_server.components import Component, read_components, read_scene, write_scene
 from cogs_server.graph.adjustment import adjust_keyframes
@@ -20,8 +19,9 @@ from cogs_server.loops.finder import LoopFinder
 from cogs_server.loops.joining import join_segments
 from cogs_server.model import Constraint, Keyframe, Placement, Poses, among
 from cogs_server.refinement.fusion import centre_exposures, fuse
-from cogs_server.refinement.pose_priors import PosePriors
-from cogs_server.refinement.refiner import refine
+from cogs_server.refinement.job import Job
+from cogs_server.result.export import export
+from cogs_server.result.report import Report
 from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
 
@@ -29,36 +29,76 @@ _CACHED_VIEWS = 400  # of 2 MB each at 640x480
 
 
 class Server:
-    """`receive`, `merge` and `refine` may follow each other in any order, any number of times.
+    """`receive`, `merge`, `refine` and `commit` may follow each other in any order.
 
-    All state is in the store, and each call leaves it whole.
+    `receive` may also be called from a thread of its own. Each call leaves the store whole.
     """
 
-    def __init__(self, store: Store, settings: Settings, device: torch.device) -> None:
+    def __init__(
+        self, store: Store, settings: Settings, device: torch.device, clock: Stopwatch | None = None
+    ) -> None:
+        self._clock = clock or Stopwatch()
+        self._bytes_received: Counter[str] = Counter()
         self._store, self._settings, self._device = store, settings, device
         self._surfaces = Surfaces(store)
         self._loops = LoopFinder(store, self._surfaces, settings.loops, device)
         self._view = lru_cache(_CACHED_VIEWS)(self._load_view)
-        self._rng = np.random.default_rng(0)
+        self._jobs: dict[int, Job] = {}  # by component
+
+    @property
+    def steps_left(self) -> int:
+        """Of refinement. A component's count starts over whenever a merge changes it."""
+        return sum(job.steps_left for job in self._jobs.values())
 
     def receive(self, data: bytes) -> None:
-        self._store.add(decode(data))
+        with self._clock("receive"):
+            message = decode(data)
+            self._store.add(message)
+        self._bytes_received[message.segment.robot] += len(data)
 
     def merge(self) -> None:
         """Place the keyframes that have come, and fit the submaps that have come into the map."""
-        self._place_keyframes()
-        for component in read_components(self._store):
-            self._fuse_submaps(component)
+        self.commit()
+        with self._clock("merge"):
+            self._place_keyframes()
+            jobs, self._jobs = self._jobs, {}
+            for component in read_components(self._store):
+                fused, job = self._fuse_submaps(component), jobs.get(component.id)
+                if fused or job is None or job.keyframes != component.keyframes:
+                    job = Job(self._store, component, self._view, self._settings, self._device)
+                self._jobs[component.id] = job
 
-    def refine(self, steps: int, on_step: Callable[[], object] = lambda: None) -> None:
-        """Share `steps` among the merged components by their size, and commit the result."""
-        if self._settings.refinement.mode == "none":
-            return
-        components = read_components(self._store)
-        sizes = np.cumsum([0, *(len(component.keyframes) for component in components)])
-        shares = np.diff(steps * sizes // max(sizes[-1], 1)).tolist()
-        for component, share in zip(components, shares, strict=True):
-            self._refine_component(component, share, on_step)
+    def refine(self) -> bool:
+        """Take one step of refinement, and tell whether there was one to take."""
+        if self.steps_left == 0:
+            return False
+        with self._clock("refine"):
+            max(self._jobs.values(), key=lambda job: job.steps_left).step()
+        return True
+
+    def commit(self) -> None:
+        """Store what refinement has reached."""
+        for job in self._jobs.values():
+            job.commit()
+
+    def export(self, folder: Path) -> Report:
+        """Write trajectories and PLY files of all that is merged, and return their report."""
+        self.commit()
+        with self._clock("export"):
+            components, gaussians = export(self._store, folder)
+        keyframes, counts = self._store.keyframes(), self._store.frame_counts()
+        return Report(
+            components=components,
+            segments=len({keyframe.segment for keyframe in keyframes.values()}),
+            keyframes=len(keyframes),
+            gaussians=gaussians,
+            frames={robot: taken for robot, taken, _ in counts},
+            tracked={robot: tracked for robot, _, tracked in counts},
+            bytes_sent=self._bytes_received,
+            seconds=self._clock.seconds(),
+            device=self._device.type,
+            settings=self._settings.model_dump(),
+        )
 
     def _place_keyframes(self) -> None:
         keyframes, before = self._store.keyframes(), self._store.placements()
@@ -70,10 +110,13 @@ class Server:
         found = self._loops.find(new, keyframes, group_of)
         with self._store.transaction():
             self._store.add_constraints(found)
-            loops = self._store.constraints("loop")
-            needed = self._settings.loops.loops_to_join
-            for rough in join_segments(keyframes, loops, self._surfaces, needed):
-                self._solve([keyframes[key] for key in rough], among(loops, rough), rough, before)
+        loops, placements = self._store.constraints("loop"), {}
+        needed = self._settings.loops.loops_to_join
+        for rough in join_segments(keyframes, loops, self._surfaces, needed):
+            component = [keyframes[key] for key in rough]
+            placements |= self._solve(component, among(loops, rough), rough, before)
+        with self._store.transaction():
+            self._store.set_placements(placements)
 
     def _solve(
         self,
@@ -81,59 +124,34 @@ class Server:
         loops: list[Constraint],
         rough: Poses,
         before: dict[int, Placement],
-    ) -> None:
+    ) -> dict[int, Placement]:
         unchanged = {key for key, old in before.items() if old.component == min(rough)}
         if unchanged == rough.keys():
-            return
+            return {}
         rough, loops = solve_submap_graph(component, loops, rough)
         pairs = among(self._store.constraints("pair"), rough)
         newcomers = [each for each in component if each.id not in unchanged]
         measured = measure_pairs(newcomers, component, rough, pairs + loops, self._surfaces)
-        self._store.add_constraints(measured)
+        with self._store.transaction():
+            self._store.add_constraints(measured)
         solved = adjust_keyframes(component, pairs + measured + loops, rough)
-        self._store.set_placements(place(component, solved, before))
+        return place(component, solved, before)
 
-    def _fuse_submaps(self, component: Component) -> None:
+    def _fuse_submaps(self, component: Component) -> bool:
         fused_into = self._store.fused_into()
         waiting = [
             k for k in component.keyframes if fused_into.get(k.id, component.id) != component.id
         ]
         if not waiting:
-            return
+            return False
         scene, anchors = read_scene(self._store, component, self._device)
+        spacing = self._settings.submaps.seed_spacing
         for keyframe, pose in zip(waiting, component.poses_of(waiting), strict=True):
-            fuse(scene, self._store.block(keyframe), self._view(keyframe), pose)
+            fuse(scene, self._store.block(keyframe), self._view(keyframe), pose, spacing)
         centre_exposures(scene)
         with self._store.transaction():
             write_scene(self._store, component, scene, anchors + waiting)
-
-    def _refine_component(
-        self, component: Component, steps: int, on_step: Callable[[], object]
-    ) -> None:
-        scene, anchors = read_scene(self._store, component, self._device)
-        if not anchors:
-            return
-        start = {each.id: component.placements[each.id].refined for each in anchors}
-        priors = PosePriors(among(self._store.constraints("pair"), start), start)
-        refine(
-            scene,
-            lambda i: self._view(anchors[i]),
-            priors,
-            self._settings.refinement,
-            steps,
-            self._rng,
-            on_step,
-        )
-        # All poses were free; the component's frame stays that of its first keyframe.
-        frame = start[anchors[0].id] @ poses.invert(scene.world_from_anchors[0])
-        refined = {
-            each.id: replace(component.placements[each.id], refined=frame @ pose)
-            for each, pose in zip(anchors, scene.world_from_anchors, strict=True)
-        }
-        solved = {key: old.solved for key, old in component.placements.items()}
-        with self._store.transaction():
-            write_scene(self._store, component, scene, anchors)
-            self._store.set_placements(place(component.keyframes, solved, refined))
+        return True
 
     def _load_view(self, keyframe: Keyframe) -> View:
         return View.of(self._store.images(keyframe.id), keyframe.lens, self._device)

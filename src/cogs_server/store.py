@@ -1,6 +1,7 @@
 """The SQLite file that is the map. `schema.sql` describes its tables."""
 
 import sqlite3
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
@@ -51,6 +52,7 @@ class StoredFrame(NamedTuple):
 
 class Store:
     def __init__(self, path: Path, create: bool = False) -> None:
+        self._writing = threading.Lock()
         new = create and not path.exists()
         try:
             uri = f"{path.absolute().as_uri()}?mode={'rwc' if new else 'rw'}"
@@ -74,7 +76,7 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """Store all that is written inside, or none of it."""
-        with self._db:
+        with self._writing, self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield
 
@@ -110,6 +112,15 @@ class Store:
             [segment],
         )
         return [StoredFrame(*row[:3], _matrix(row[3])) for row in rows]  # type: ignore[call-arg]
+
+    def frame_counts(self) -> list[tuple[str, int, int]]:
+        """Return each robot with the number of frames that it took, and that it tracked."""
+        return self._db.execute(
+            "SELECT robot, sum(taken), sum(tracked) FROM ("
+            "  SELECT robot, max(f.number) + 1 AS taken, count(keyframe) AS tracked"
+            "  FROM frames f JOIN segments s ON s.id = segment GROUP BY robot, session"
+            ") GROUP BY robot"
+        ).fetchall()
 
     def fused_into(self) -> dict[int, int | None]:
         """For each keyframe whose Gaussians have come, the component that they were fitted into."""

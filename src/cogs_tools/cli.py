@@ -78,13 +78,17 @@ def render(
 @app.command("eval")
 def evaluate(
     result: Result,
+    sources: Annotated[
+        list[Path] | None,
+        Argument(metavar="[SOURCE...]", help="The recordings, if they have moved or were played."),
+    ] = None,
     device: DeviceOption = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
     """Score a result: joint ATE, PSNR, SSIM and depth L1."""
     from cogs_tools.scoring import evaluate
 
-    scores = evaluate(result, _start(device))
+    scores = evaluate(result, _start(device), sources or ())
     print(json.dumps(asdict(scores), indent=2) if as_json else scores)
 
 

@@ -11,16 +11,17 @@ from torch import Tensor
 
 from cogs_core.arrays import Bytes, Float32
 from cogs_core.errors import InputError
+from cogs_core.frame import is_nth
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.lens import Lens
 from cogs_core.mapping.exposure import expose
 from cogs_core.mapping.scene import Scene
 from cogs_core.poses import Pose
 from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
-from cogs_server.components import read_scene
+from cogs_server.components import largest_first, read_scene
+from cogs_server.result.folder import STORE
 from cogs_server.store import Store
 from cogs_tools.progress import progress
-from cogs_tools.result import STORE, is_held_out, largest_first
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ def plan_shots(store: Store, every: int | None, device: torch.device) -> list[Sh
             exposures = np.column_stack([np.interp(track.numbers, taken, part) for part in known.T])
             lens = track.keyframes[0].lens
             for i, number in enumerate(track.numbers.tolist()):
-                if is_held_out(number, every) if every else number in taken:
+                if is_nth(number, every) if every else number in taken:
                     exposure = scene.exposures.new_tensor(exposures[i])
                     pose = track.world_from_cameras[i]
                     shots.append(Shot(track.robot, track.stamps[i], scene, pose, lens, exposure))

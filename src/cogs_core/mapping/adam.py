@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cogs_core.arrays import Array, Float32
-from cogs_core.gaussians import COLUMNS
+from cogs_core.gaussians import COLUMNS, MEAN
 from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.lanes import WIDTH, Lanes, load, store
@@ -14,6 +14,7 @@ from cogs_core.kernels.threads import in_parallel, share
 
 _BETA1, _BETA2 = 0.9, 0.99
 _EPSILON = 1e-15
+_DEPTH = MEAN.start + 2  # column
 
 
 class RowAdam:
@@ -39,7 +40,7 @@ class RowAdam:
 
 
 class GaussianAdam(RowAdam):
-    """Also keeps each column within bounds, and on the CPU does it all in one kernel."""
+    """Also bounds each column, and scales a mean's rate by its depth, which is a pixel's size."""
 
     def __init__(self, like: Tensor, lower: Float32, upper: Float32) -> None:
         super().__init__(like)
@@ -47,12 +48,18 @@ class GaussianAdam(RowAdam):
 
     def step(self, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor) -> None:
         if table.is_cuda:
-            super().step(table, rows, gradients, rates)
-            table[rows] = table[rows].clamp(*self._bounds)
+            self.step_in_torch(table, rows, gradients, rates)
         else:
             state = self._first, self._second, self._counts
             tensors = table, rows, gradients, rates, *state, *self._bounds
             in_parallel(_fused_step, *(tensor.numpy() for tensor in tensors))
+
+    def step_in_torch(self, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor) -> None:
+        """What CUDA runs, and what the CPU kernel is tested against."""
+        rates = rates.repeat(len(rows), 1)
+        rates[:, MEAN] *= table[rows, _DEPTH, None].abs()
+        super().step(table, rows, gradients, rates)
+        table[rows] = table[rows].clamp(*self._bounds)
 
 
 @kernel
@@ -76,11 +83,16 @@ def _fused_step(
         unbias = lanes.sqrt(1 - lanes.exp(count * math.log(_BETA2)))
         unbias = unbias / (1 - lanes.exp(count * math.log(_BETA1)))
         at, given = rows[i] * COLUMNS, i * COLUMNS
+        z = abs(table[rows[i], _DEPTH])
+        low_rates = load(rates, 0) * lanes.pack(z, z, z, 1, 1, 1, 1, 1)
         low = _moments(first, second, at, load(gradients, given))
         high = _moments(first, second, at + tail, load(gradients, given + tail))
-        halves = (0, load(table, at), *low), (tail, load(table, at + tail), *high)
-        for column, value, mean, square in halves:
-            value -= load(rates, column) * unbias * mean / (lanes.sqrt(square) + _EPSILON)
+        halves = (
+            (0, load(table, at), low_rates, *low),
+            (tail, load(table, at + tail), load(rates, tail), *high),
+        )
+        for column, value, rate, mean, square in halves:
+            value -= rate * unbias * mean / (lanes.sqrt(square) + _EPSILON)
             value = lanes.minimum(lanes.maximum(value, load(lower, column)), load(upper, column))
             store(table, at + column, value)
             store(first, at + column, mean)

@@ -17,18 +17,17 @@ from cogs_core.poses import Pose
 from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 
-_RATES = per_column(mean=6e-4, log_scale=1.5e-2, rotation=8e-3, logit_opacity=5e-2, color=1e-2)
+_RATES = per_column(mean=6e-4, log_scale=9e-2, rotation=5e-2, logit_opacity=0.1, color=2e-2)
 _EXPOSURE_RATES = [5e-3] * 3 + [1e-3] * 3
 _LOWER = per_column(-math.inf, math.log(1e-4), -math.inf, logit_opacity=-7, color=0)
 # Colour may pass 1, for highlights that only the darker exposures resolve.
 _UPPER = per_column(math.inf, math.log(0.5), math.inf, logit_opacity=7, color=2)
 
 
-class PoseGradients(NamedTuple):
-    """Of the loss, by the entries of the pose matrices."""
-
-    world_from_anchors: Tensor  # [K, 4, 4]
-    world_from_camera: Tensor  # [4, 4]
+class Step(NamedTuple):
+    image: Tensor  # [5, H, W], as rendered before the step
+    d_anchors: Tensor  # [K, 4, 4]: the loss's gradient by the entries of `world_from_anchors`
+    d_camera: Tensor  # [4, 4], by those of `world_from_camera`
 
 
 class Optimiser:
@@ -41,9 +40,7 @@ class Optimiser:
         self._rates = scene.gaussians.new_tensor(_RATES)
         self._exposure_rates = scene.gaussians.new_tensor(_EXPOSURE_RATES)
 
-    def step(
-        self, keyframe: int, view: View, world_from_camera: Pose, pace: float
-    ) -> PoseGradients:
+    def step(self, keyframe: int, view: View, world_from_camera: Pose, pace: float) -> Step:
         """Fit the scene to a keyframe's view, with the learning rates scaled by `pace`."""
         scene = self._scene
         rows, (gaussians, anchors, anchor_poses, pose) = scene.visible(
@@ -58,7 +55,7 @@ class Optimiser:
         self._gaussians.step(scene.gaussians, rows, d_gaussians, pace * self._rates)
         row, d_exposure = rows.new_tensor([keyframe]), loss.d_exposure[None]
         self._exposures.step(scene.exposures, row, d_exposure, pace * self._exposure_rates)
-        return PoseGradients(*d_poses)
+        return Step(image.detach(), *d_poses)
 
     def reshape(self, kept: Tensor, added: dict[int, Gaussians]) -> None:
         """Keep some rows of the scene's Gaussians and add others, without losing momentum."""

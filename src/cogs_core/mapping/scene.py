@@ -6,7 +6,7 @@ from torch import Tensor
 
 from cogs_core import poses
 from cogs_core.camera import Camera
-from cogs_core.gaussians import COLUMNS, Gaussians, transform_gaussians
+from cogs_core.gaussians import COLUMNS, Gaussians, no_gaussians, transform_gaussians
 from cogs_core.mapping.exposure import EXPOSURE_SIZE
 from cogs_core.poses import Pose
 from cogs_core.rendering import in_view, render
@@ -34,8 +34,21 @@ class Scene:
     def keep(self, rows: Tensor) -> None:
         self.gaussians, self.anchors = self.gaussians[rows], self.anchors[rows]
 
+    def drop(self, rows: Tensor) -> None:
+        if len(rows):
+            self.keep(torch.ones_like(self.anchors, dtype=torch.bool).index_fill_(0, rows, False))
+
+    def subset(self, rows: Tensor) -> "Scene":
+        """Return a copy with only some of the Gaussians."""
+        scene = Scene(self.gaussians.device)
+        scene.add_keyframes(self.world_from_anchors, self.exposures)
+        scene.gaussians, scene.anchors = self.gaussians[rows], self.anchors[rows]
+        return scene
+
     def move_anchors(self, world_from_anchors: Pose) -> None:
         """Give the keyframes new poses, and leave their Gaussians where they are in the world."""
+        if world_from_anchors is self.world_from_anchors:
+            return
         moves = zip(
             poses.invert(world_from_anchors) @ self.world_from_anchors,
             self.by_anchor(),
@@ -50,7 +63,11 @@ class Scene:
         """Return each keyframe's Gaussians."""
         counts = torch.bincount(self.anchors, minlength=len(self.exposures)).tolist()
         ordered = self.gaussians[self.anchors.argsort(stable=True)].cpu().numpy()
-        return np.split(ordered, np.cumsum(counts)[:-1])
+        return np.split(ordered, np.cumsum(counts, dtype=int))[:-1]
+
+    def in_world(self) -> Gaussians:
+        blocks = zip(self.world_from_anchors, self.by_anchor(), strict=True)
+        return np.concatenate([no_gaussians(), *(transform_gaussians(*each) for each in blocks)])
 
     def visible(self, world_from_camera: Pose, camera: Camera) -> tuple[Tensor, list[Tensor]]:
         """Return the rows in view, and the tensors with which `render` draws them."""

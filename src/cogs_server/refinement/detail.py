@@ -12,9 +12,9 @@ from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
 
 _FADED = -3.5  # logit of opacity
 _SPACING = 2  # pixels
-_SHARE = 0.02  # of a view's cells that get a Gaussian in one round
-_LEAST_ERROR = 0.02
-_SIZE, _OPACITY = 1.0, 0.0
+_LEAST_ERROR = 0.01
+_LOGIT_OPACITY = -1.0
+_POWER = 2
 
 
 def unfaded(gaussians: Tensor) -> Tensor:
@@ -22,19 +22,19 @@ def unfaded(gaussians: Tensor) -> Tensor:
     return (gaussians[:, LOGIT_OPACITY] > _FADED).nonzero()[:, 0]
 
 
-def missing_detail(image: Tensor, view: View, exposure: Tensor) -> Gaussians:
-    """Return small Gaussians, in the view's frame, for the places that a render gets most wrong."""
+def missing_detail(
+    image: Tensor, view: View, exposure: Tensor, count: int, rng: np.random.Generator
+) -> Gaussians:
+    """Return about `count` small Gaussians, in the view's frame, where a render is most wrong."""
     error = (expose(image[RGB], exposure).clamp(0, 1) - view.color / 255).abs().mean(dim=0)
-    error = error * view.visible
-    cells = error[_SPACING // 2 :: _SPACING, _SPACING // 2 :: _SPACING].flatten()
-    threshold = (
-        cells.topk(int(_SHARE * len(cells)) + 1, sorted=False).values.min().clamp(min=_LEAST_ERROR)
-    )
+    need = (error * (view.visible & (error > _LEAST_ERROR))) ** _POWER
+    # Drawn by lot, or overlapping views would all pick the same few spots.
+    lots = torch.from_numpy(rng.random(need.shape, np.float32)).to(need.device)
+    chosen = lots * need.sum() < need * count * _SPACING**2
     # On the map's own surface if it has one, which is less noisy than one view's depth.
-    depth = torch.where(
-        unexplained(image, view), view.depth, 0.995 * image[DEPTH] / image[ALPHA].clamp(min=0.1)
+    surface = 0.995 * image[DEPTH] / image[ALPHA].clamp(min=0.1)
+    added = seed(
+        view, exposure, chosen, _SPACING, view.depth.where(unexplained(image, view), surface)
     )
-    added = seed(view, exposure, error > threshold, _SPACING, depth)
-    added[:, LOGIT_OPACITY] = _OPACITY
-    added[:, 3:6] += np.log(_SIZE)
+    added[:, LOGIT_OPACITY] = _LOGIT_OPACITY
     return added

@@ -7,15 +7,15 @@ from torch import Tensor
 from cogs_core.gaussians import COLOR, MEAN
 from cogs_core.mapping.exposure import LOG_GAIN, OFFSET, match_exposure
 from cogs_core.mapping.scene import Scene
-from cogs_core.mapping.seeding import unexplained
+from cogs_core.mapping.seeding import make_room, seed, uncovered, unexplained
 from cogs_core.mapping.view import View
 from cogs_core.poses import Pose
 from cogs_server.store import Block
 
 
-def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose) -> None:
+def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacing: int) -> None:
     """Add a keyframe, with those of its Gaussians that show something new."""
-    image = scene.draw(world_from_camera, view.camera)
+    image = make_room(scene, view, world_from_camera)
     missing = unexplained(image, view)
     own = torch.from_numpy(block.exposure)
     exposure = match_exposure(image, view, view.visible & ~missing)
@@ -26,8 +26,12 @@ def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose) -> Non
     row = np.rint(v).clip(0, view.camera.height - 1).astype(int)
     kept = block.gaussians[missing.cpu().numpy()[row, column]]
     kept[:, COLOR] = recolor(torch.from_numpy(kept[:, COLOR]), own, exposure)
-    scene.add_gaussians({len(scene.exposures): kept})
+    anchor = len(scene.exposures)
     scene.add_keyframes(world_from_camera[None], exposure[None])
+    scene.add_gaussians({anchor: kept})
+    # The robot left out what its other keyframes covered, and those may have lost it here.
+    gaps = uncovered(scene.draw(world_from_camera, view.camera), view)
+    scene.add_gaussians({anchor: seed(view, exposure, gaps, spacing)})
 
 
 def centre_exposures(scene: Scene) -> None:

@@ -3,68 +3,103 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 
 from cogs_core import poses
-from cogs_core.gaussians import transform_gaussians
-from cogs_core.mapping.optimiser import Optimiser
+from cogs_core.gaussians import Gaussians, transform_gaussians
+from cogs_core.mapping.optimiser import Optimiser, Step
 from cogs_core.mapping.scene import Scene
+from cogs_core.mapping.sighting import sight
 from cogs_core.mapping.view import View
-from cogs_core.poses import Pose
 from cogs_core.settings import Refinement
 from cogs_server.refinement.detail import missing_detail, unfaded
 from cogs_server.refinement.fusion import centre_exposures
 from cogs_server.refinement.pose_optimiser import POSE_RATE, PoseOptimiser
 from cogs_server.refinement.pose_priors import PosePriors
 
-_FINAL_PACE = 0.1
-_DETAIL_EVERY, _DETAIL_UNTIL = 6, 0.65  # rounds over all keyframes; share of the steps
+_STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (4000, 100)}  # in all, and per keyframe
+_FIRST_PACE, _FINAL_PACE = 1.0, 0.1
+_DETAIL_AT = 0.1, 0.2, 0.3, 0.45, 0.6  # shares of the steps
+_CARVE = 1
+_GROWTH = 0.15  # of the map, at most, each time that detail is added
 
 
-def refine(
-    scene: Scene,
-    view_of: Callable[[int], View],
-    priors: PosePriors,
-    settings: Refinement,
-    steps: int,
-    rng: np.random.Generator,
-    on_step: Callable[[], object] = lambda: None,
-    pose_rate: float = POSE_RATE,
-) -> None:
-    """Minimise all keyframes' rendering loss over the scene's Gaussians, exposures and poses."""
-    count = len(scene.exposures)
-    optimiser = Optimiser(scene, settings, rng)
-    cameras = PoseOptimiser(scene.world_from_anchors, priors, settings.prior_weight, pose_rate)
-    for step in range(steps):
-        rounds, turn = divmod(step, count)
-        if turn == 0:
-            order = rng.permutation(count).tolist()
-            if rounds % _DETAIL_EVERY == _DETAIL_EVERY - 1 and step < _DETAIL_UNTIL * steps:
-                _add_detail(scene, optimiser, view_of, cameras.world_from_cameras)
-        keyframe, pace = order[turn], _FINAL_PACE ** (step / steps)
-        pose = cameras.world_from_cameras[keyframe]
-        d_anchors, d_camera = optimiser.step(keyframe, view_of(keyframe), pose, pace)
-
-        if settings.mode != "map-only":
-            # Pose-dependent Gaussians ride on their anchors, so a view pulls on every keyframe
-            # that it draws from. In `world` mode they stay put, and it pulls only on itself.
-            d_poses = d_anchors if settings.mode == "pd" else d_anchors.zero_()
-            d_poses[keyframe] += d_camera
-            cameras.step(d_poses.cpu().numpy(), pace)
-            if settings.mode == "pd":
-                scene.world_from_anchors = cameras.world_from_cameras
-        on_step()
-    scene.keep(unfaded(scene.gaussians))
-    scene.move_anchors(cameras.world_from_cameras)
-    centre_exposures(scene)
+def planned_steps(settings: Refinement, keyframes: int) -> int:
+    if settings.mode == "none" or keyframes == 0:
+        return 0
+    # A large map has many keyframes to share the work on each surface; a scrap has few surfaces.
+    base, per_keyframe = _STEPS[settings.effort]
+    return settings.steps or min(base + per_keyframe * keyframes, 8 * per_keyframe * keyframes)
 
 
-def _add_detail(
-    scene: Scene, optimiser: Optimiser, view_of: Callable[[int], View], world_from_cameras: Pose
-) -> None:
-    added = {}
-    for keyframe, pose in enumerate(world_from_cameras):
-        view = view_of(keyframe)
-        detail = missing_detail(scene.draw(pose, view.camera), view, scene.exposures[keyframe])
-        anchor_from_camera = poses.invert(scene.world_from_anchors[keyframe]) @ pose
-        added[keyframe] = transform_gaussians(anchor_from_camera, detail)
-    optimiser.reshape(unfaded(scene.gaussians), added)
+class Refiner:
+    """Minimises all keyframes' rendering loss over a scene's Gaussians, exposures and poses."""
+
+    def __init__(
+        self,
+        scene: Scene,
+        view_of: Callable[[int], View],
+        priors: PosePriors,
+        settings: Refinement,
+        rng: np.random.Generator,
+        pose_rate: float = POSE_RATE,
+    ) -> None:
+        self._scene, self._view_of, self._mode, self._rng = scene, view_of, settings.mode, rng
+        self._map = Optimiser(scene, settings, rng)
+        self._cameras = PoseOptimiser(
+            scene.world_from_anchors, priors, settings.prior_weight, pose_rate
+        )
+        self._planned, self._taken = planned_steps(settings, len(scene.exposures)), 0
+        self._round: list[int] = []  # keyframes still to be visited
+        self._detail_at = list(_DETAIL_AT)
+        self._detail: dict[int, Gaussians] | None = None  # gathered over one round
+
+    def step(self) -> None:
+        progress = self._taken / self._planned
+        if not self._round:
+            self._begin_round(progress)
+        keyframe, pace = self._round.pop(), _FIRST_PACE * (_FINAL_PACE / _FIRST_PACE) ** progress
+        view, pose = self._view_of(keyframe), self._cameras.world_from_cameras[keyframe]
+        step = self._map.step(keyframe, view, pose, pace)
+        if self._detail is not None:
+            self._detail[keyframe] = self._find_detail(keyframe, view, step)
+        if self._mode != "map-only":
+            self._move_poses(keyframe, step, pace)
+        self._taken += 1
+
+    def snapshot(self) -> Scene:
+        """Return the map as it stands, with its anchors at the refined poses."""
+        scene = self._scene.subset(unfaded(self._scene.gaussians))
+        scene.move_anchors(self._cameras.world_from_cameras)
+        centre_exposures(scene)
+        return scene
+
+    def _move_poses(self, keyframe: int, step: Step, pace: float) -> None:
+        # Pose-dependent Gaussians ride on their anchors, so a view pulls on every keyframe that it
+        # draws from. In `world` mode they stay put, and it pulls only on itself.
+        d_poses = step.d_anchors if self._mode == "pd" else step.d_anchors.zero_()
+        d_poses[keyframe] += step.d_camera
+        self._cameras.step(d_poses.cpu().numpy(), pace)
+        if self._mode == "pd":
+            self._scene.world_from_anchors = self._cameras.world_from_cameras
+
+    def _begin_round(self, progress: float) -> None:
+        if self._detail is not None:
+            self._map.reshape(unfaded(self._scene.gaussians), self._detail)
+        if _CARVE and (self._taken == 0 or (_CARVE > 1 and self._detail is not None)):
+            support = torch.zeros_like(self._scene.anchors)
+            for keyframe, pose in enumerate(self._cameras.world_from_cameras):
+                seen = sight(self._scene, self._view_of(keyframe), pose)
+                support[seen.on_surface] += 1
+                support[seen.floating] -= 1
+            self._map.reshape((support >= 0).nonzero()[:, 0], {})
+        self._detail = {} if self._detail_at and progress >= self._detail_at[0] else None
+        self._detail_at = [share for share in self._detail_at if share > progress]
+        self._round = self._rng.permutation(len(self._scene.exposures)).tolist()
+
+    def _find_detail(self, keyframe: int, view: View, step: Step) -> Gaussians:
+        scene = self._scene
+        count = int(_GROWTH * len(scene.gaussians) / len(scene.exposures))
+        detail = missing_detail(step.image, view, scene.exposures[keyframe], count, self._rng)
+        pose = self._cameras.world_from_cameras[keyframe]
+        return transform_gaussians(poses.invert(scene.world_from_anchors[keyframe]) @ pose, detail)

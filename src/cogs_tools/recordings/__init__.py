@@ -1,6 +1,7 @@
 """Reading robots' recordings."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from cogs_core.errors import InputError
@@ -8,7 +9,7 @@ from cogs_core.wire.messages import check_robot_name
 from cogs_tools.recordings.tum import Recording
 
 
-def open_recordings(sources: list[Path]) -> dict[str, Recording]:
+def open_recordings(sources: Sequence[Path]) -> dict[str, Recording]:
     """Name each robot after its source's folder; where names clash, after the parent as well."""
     recordings = [Recording(source) for source in sources]
     uses = Counter(recording.folder.name for recording in recordings)

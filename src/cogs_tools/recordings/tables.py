@@ -16,7 +16,6 @@ from cogs_core.poses import Pose
 Value = TypeVar("Value")
 
 _SEPARATOR = re.compile(r"\s*[,\s]\s*")
-_POSE_COLUMNS = "timestamp tx ty tz qx qy qz qw"
 
 
 def read_image_list(path: Path) -> tuple[Float64, list[Path]]:
@@ -39,14 +38,8 @@ def read_trajectory(path: Path) -> tuple[Float64, Pose]:
             raise ValueError(text)
         return row
 
-    stamps, rows = _read_table(path, _POSE_COLUMNS, pose)
+    stamps, rows = _read_table(path, poses.TUM_COLUMNS, pose)
     return stamps, poses.from_tum(np.array(rows))
-
-
-def write_trajectory(path: Path, stamps: Float64, world_from_cameras: Pose) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    table = np.column_stack([stamps, poses.to_tum(world_from_cameras)])
-    np.savetxt(path, table[stamps.argsort()], ["%.6f"] + ["%.9f"] * 7, header=_POSE_COLUMNS)
 
 
 def _read_table(

@@ -1,5 +1,6 @@
 """`cogs eval`: a result against its recordings. Only this package reads ground truth."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,13 +10,15 @@ import torch
 
 from cogs_core.errors import InputError
 from cogs_core.kernels.threads import parallel_map
-from cogs_server.components import Track
+from cogs_server.components import Track, largest_first
+from cogs_server.result.folder import STORE
+from cogs_server.result.report import Report
 from cogs_server.store import Store
 from cogs_tools.progress import progress
+from cogs_tools.recordings import open_recordings
 from cogs_tools.recordings.tables import read_trajectory
 from cogs_tools.recordings.tum import Recording
 from cogs_tools.render import Shot, plan_shots
-from cogs_tools.result import REPORT, STORE, largest_first, read_report
 from cogs_tools.scoring.images import ImageScores, average, score_image
 from cogs_tools.scoring.trajectories import TrajectoryError, joint_error, truth_at
 
@@ -49,22 +52,24 @@ class Scores:
         return "\n".join(lines)
 
 
-def evaluate(result: Path, device: torch.device) -> Scores:
-    report = read_report(result)
-    for robot, source in report.sources.items():
-        if not source.path.is_dir():
+def evaluate(result: Path, device: torch.device, sources: Sequence[Path] = ()) -> Scores:
+    """Score against `sources`, and for other robots against the recordings that were mapped."""
+    report = Report.read(result)
+    recordings = open_recordings(sources)
+    for robot in sorted(report.frames.keys() - recordings.keys()):
+        if robot not in report.sources or not report.sources[robot].is_dir():
             raise InputError(
-                f"{robot}'s recording is no longer at {source.path}. "
-                f"Put it back, or correct its path in {result / REPORT}."
+                f"Cannot find the recording of robot {robot!r}. After {result}, "
+                "name its folder, which must be called like the robot."
             )
-    recordings = {robot: Recording(source.path) for robot, source in report.sources.items()}
+        recordings[robot] = Recording(report.sources[robot])
     with closing(Store(result / STORE)) as store:
         _, tracks = largest_first(store)[0]
         trajectory = _score_tracks(tracks, recordings)
         keyframes = _score_shots(plan_shots(store, None, device), recordings, "keyframes")
         shots = plan_shots(store, report.holdout, device) if report.holdout else []
         held_out = _score_shots(shots, recordings, "held-out frames") if shots else None
-    frames = sum(source.frames for source in report.sources.values())
+    frames = sum(report.frames.values())
     tracked = sum(len(track.stamps) for track in tracks) / frames
     return Scores(len(report.components), tracked, trajectory, keyframes, held_out)
 

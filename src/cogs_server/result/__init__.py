@@ -1,0 +1,1 @@
+"""A result folder: the store, and what is exported from it."""
