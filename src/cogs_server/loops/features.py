@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from cogs_core import poses
 from cogs_core.alignment.surface import INTENSITY, INVERSE_DEPTH, Surface
 from cogs_core.arrays import Float32, Float64
 from cogs_core.poses import Pose
+from cogs_server.loops.rectification import Warp, head_on_views
 
 _MAX_FEATURES = 800
 _RATIO = 0.9  # of the best descriptor distance to the second best
+_SAME_SPOT = 0.04  # metres
 _SAMPLES, _HYPOTHESES = 4000, 200
 _MIN_INLIERS = 8
 
@@ -22,17 +25,26 @@ class Features(NamedTuple):
 
 
 def detect_features(surface: Surface) -> Features:
+    """Detect SIFT in the image, and in head-on views of its slanted planes."""
     camera, pixels = surface.levels[0]
     gray = np.rint(pixels[..., INTENSITY] * 255).astype(np.uint8)
-    known = np.isfinite(pixels[..., INVERSE_DEPTH]).astype(np.uint8)
+    known = np.isfinite(pixels[..., INVERSE_DEPTH])
     sift = cv2.SIFT.create(_MAX_FEATURES, contrastThreshold=0.01)
-    keypoints, descriptors = sift.detectAndCompute(gray, known)
-    if not keypoints:
-        return Features(np.empty((0, 3)), np.empty((0, 128), np.float32))
-    u, v = np.array([keypoint.pt for keypoint in keypoints]).T
-    depth = 1 / pixels[(v + 0.5).astype(int), (u + 0.5).astype(int), INVERSE_DEPTH]
+    places, described = [np.empty((0, 2))], [np.empty((0, 128), np.float32)]
+    whole = Warp(np.eye(3), (camera.width, camera.height), known)
+    for homography, size, where in [whole, *head_on_views(surface.levels[0])]:
+        image = cv2.warpPerspective(gray, homography, size, borderMode=cv2.BORDER_REPLICATE)
+        mask = cv2.warpPerspective(where.view(np.uint8), homography, size, flags=cv2.INTER_NEAREST)
+        keypoints, descriptors = sift.detectAndCompute(image, mask)
+        if keypoints:
+            found = np.array([[keypoint.pt for keypoint in keypoints]])
+            places.append(cv2.perspectiveTransform(found, np.linalg.inv(homography))[0])
+            described.append(descriptors)
+    u, v = np.concatenate(places).clip(0, [camera.width - 1, camera.height - 1]).T
+    depth = 1 / pixels[np.rint(v).astype(int), np.rint(u).astype(int), INVERSE_DEPTH]
+    descriptors = np.concatenate(described)
     rooted = np.sqrt(descriptors / (descriptors.sum(axis=1, keepdims=True) + 1e-6))  # RootSIFT
-    return Features(camera.unproject(u, v, depth), rooted)
+    return Features(camera.unproject(u, v, depth)[depth > 0], rooted[depth > 0])
 
 
 def estimate_pose(source: Features, target: Features) -> Pose | None:
@@ -41,10 +53,17 @@ def estimate_pose(source: Features, target: Features) -> Pose | None:
         return None
     similarity = source.descriptors @ target.descriptors.T
     best = similarity.argmax(axis=1)
-    second, first = np.partition(similarity, -2, axis=1)[:, -2:].T
-    mutual = similarity.argmax(axis=0)[best] == np.arange(len(best))
-    matched = mutual & (1 - first < _RATIO**2 * (1 - second))
-    return ransac(source.points[matched], target.points[best[matched]])
+    mutual = np.flatnonzero(similarity.argmax(axis=0)[best] == np.arange(len(best)))
+    ours, theirs, similarity = (
+        source.points[mutual],
+        target.points[best[mutual]],
+        similarity[mutual],
+    )
+    # One spot may be described in several views, and is no rival to itself.
+    rivals = cdist(theirs, target.points) > _SAME_SPOT
+    first, second = similarity.max(axis=1), similarity.max(axis=1, where=rivals, initial=0)
+    distinct = 1 - first < _RATIO**2 * (1 - second)
+    return ransac(ours[distinct], theirs[distinct])
 
 
 def ransac(source: Float64, target: Float64) -> Pose | None:
