@@ -10,6 +10,7 @@ from cogs_core.lens import Lens
 from cogs_core.poses import Pose
 
 Poses = dict[int, Pose]  # by keyframe id
+ROBUST_WIDTH = 3.0  # standard deviations at which a constraint's weight halves
 
 
 @dataclass(frozen=True)

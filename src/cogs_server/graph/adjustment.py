@@ -7,9 +7,8 @@ import numpy as np
 
 from cogs_server.graph.factors import Factor, between, diagonal_noise, full_noise, poses_of, problem
 from cogs_server.graph.submaps import odometry
-from cogs_server.model import Constraint, Keyframe, Poses, by_segment
+from cogs_server.model import ROBUST_WIDTH, Constraint, Keyframe, Poses, by_segment
 
-ROBUST_WIDTH = 3.0  # standard deviations at which a measurement's weight halves
 _ODOMETRY = np.radians(0.5), 0.01  # between consecutive keyframes, in radians and metres
 
 

@@ -13,6 +13,7 @@ from cogs_core.settings import Settings
 from cogs_server.components import Component, anchors_of, read_scene, write_scene
 from cogs_server.graph.placement import place
 from cogs_server.model import Keyframe, among
+from cogs_server.refinement.pose_optimiser import PoseOptimiser
 from cogs_server.refinement.pose_priors import PosePriors
 from cogs_server.refinement.refiner import Refiner, planned_steps
 from cogs_server.store import Store
@@ -64,6 +65,9 @@ class Job:
     def _refiner(self) -> Refiner:
         scene, anchors = read_scene(self._store, self._component, self._device)
         start = {each.id: self._component.placements[each.id].refined for each in anchors}
-        priors = PosePriors(among(self._store.constraints("pair"), start), start)
+        pairs = among(self._store.constraints("pair"), start)
+        priors = PosePriors(pairs, start, self._settings.prior_weight)
+        segments = np.array([each.segment for each in anchors])
+        cameras = PoseOptimiser(scene.world_from_anchors, segments, priors)
         view_of, rng = self._view_of, np.random.default_rng(len(self.keyframes))
-        return Refiner(scene, lambda index: view_of(anchors[index]), priors, self._settings, rng)
+        return Refiner(scene, lambda index: view_of(anchors[index]), cameras, self._settings, rng)

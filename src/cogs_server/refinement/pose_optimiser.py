@@ -1,31 +1,50 @@
-"""Gradient descent on all keyframe poses."""
+"""Gradient descent on all keyframe poses.
+
+A keyframe moves by a twist of its own, and by one that its whole segment shares. Keyframes of one
+robot hold each other tightly, so by their own twists alone they would creep. In the shared twist's
+gradient those inner pulls cancel, if the Gaussians are pose-dependent, and only the pull of other
+robots is left.
+"""
 
 import numpy as np
 import torch
 
 from cogs_core import poses
-from cogs_core.arrays import Float64
+from cogs_core.arrays import Array, Float64
 from cogs_core.mapping.adam import RowAdam
 from cogs_core.poses import Pose
 from cogs_server.refinement.pose_priors import PosePriors
 
 POSE_RATE = 2e-4  # radians and metres a step
+_SHARED = 1.0
 
 
 class PoseOptimiser:
-    def __init__(self, start: Pose, priors: PosePriors, prior_weight: float, rate: float) -> None:
+    def __init__(
+        self, start: Pose, segments: Array, priors: PosePriors, rate: float = POSE_RATE
+    ) -> None:
+        """`start` [K, 4, 4] is `world_from_cameras`, and `segments` [K] labels the keyframes."""
         self.world_from_cameras = self._start = start
-        self._priors, self._prior_weight = priors, prior_weight
-        self._twists = torch.zeros(len(start), 6, dtype=torch.float64)
-        self._adam, self._rate = RowAdam(self._twists), torch.full([6], rate)
+        self._priors, self._rate = priors, torch.full([6], rate)
+        _, pivots, segment_of = np.unique(segments, return_index=True, return_inverse=True)
+        self._shared_row = len(start) + segment_of
+        self._own_from_shared = poses.adjoint(poses.invert(start) @ start[pivots[segment_of]])
+        self._table = torch.zeros(len(start) + len(pivots), 6, dtype=torch.float64)
+        self._adam = RowAdam(self._table)
+        self._twists = np.zeros((len(start), 6))  # own and shared together
 
     def step(self, d_poses: Float64, pace: float) -> None:
         """Move against the gradient [K, 4, 4] by the entries of `world_from_cameras`."""
+        count, table = len(d_poses), self._table.numpy()
         local = self.world_from_cameras[:, :3, :3].swapaxes(1, 2) @ d_poses[:, :3]
         turn = local[:, [2, 0, 1], [1, 2, 0]] - local[:, [1, 2, 0], [2, 0, 1]]
-        gradient = np.hstack([turn, local[:, :, 3]])
         # A step sees one view in K, so it takes that share of the priors.
-        gradient += self._prior_weight / len(local) * self._priors.gradient(self._twists.numpy())
-        everyone = torch.arange(len(local))
-        self._adam.step(self._twists, everyone, torch.from_numpy(gradient), pace * self._rate)
-        self.world_from_cameras = self._start @ poses.from_twist(self._twists.numpy())
+        own = np.hstack([turn, local[:, :, 3]]) + self._priors.gradient(self._twists) / count
+        gradient = np.vstack([own, np.zeros_like(table[count:])])
+        np.add.at(gradient, self._shared_row, np.vecmat(own, self._own_from_shared))
+        everyone = torch.arange(len(table))
+        self._adam.step(self._table, everyone, torch.from_numpy(gradient), pace * self._rate)
+        self._twists = table[:count] + _SHARED * np.matvec(
+            self._own_from_shared, table[self._shared_row]
+        )
+        self.world_from_cameras = self._start @ poses.from_twist(self._twists)

@@ -5,14 +5,13 @@ from scipy import sparse
 
 from cogs_core import poses
 from cogs_core.arrays import Float64
-from cogs_server.graph.adjustment import ROBUST_WIDTH
-from cogs_server.model import Constraint, Poses
+from cogs_server.model import ROBUST_WIDTH, Constraint, Poses
 
 
 class PosePriors:
     """Linearised once, at the poses that refinement starts from."""
 
-    def __init__(self, constraints: list[Constraint], start: Poses) -> None:
+    def __init__(self, constraints: list[Constraint], start: Poses, weight: float) -> None:
         index_of = {key: index for index, key in enumerate(start)}
         blocks, places = [], []
         self._gradient = np.zeros(6 * len(start))
@@ -20,7 +19,7 @@ class PosePriors:
             source_from_target = poses.invert(start[each.source]) @ start[each.target]
             error = poses.to_twist(poses.invert(source_from_target @ each.target_from_source))
             surprise = error @ each.information @ error
-            information = each.information / (1 + surprise / ROBUST_WIDTH**2)
+            information = weight * each.information / (1 + surprise / ROBUST_WIDTH**2)
             jacobian = np.hstack([np.eye(6), -poses.adjoint(source_from_target)])
             at = np.add.outer(
                 6 * np.array([index_of[each.source], index_of[each.target]]), range(6)

@@ -14,11 +14,10 @@ from cogs_core.mapping.view import View
 from cogs_core.settings import Refinement
 from cogs_server.refinement.detail import missing_detail, unfaded
 from cogs_server.refinement.fusion import centre_exposures
-from cogs_server.refinement.pose_optimiser import POSE_RATE, PoseOptimiser
-from cogs_server.refinement.pose_priors import PosePriors
+from cogs_server.refinement.pose_optimiser import PoseOptimiser
 
 _STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (4000, 100)}  # in all, and per keyframe
-_FIRST_PACE, _FINAL_PACE = 1.0, 0.1
+_FIRST_PACE, _FINAL_PACE = 1.0, 0.15
 _DETAIL_AT = 0.1, 0.2, 0.3, 0.45, 0.6  # shares of the steps
 _CARVE = 1
 _GROWTH = 0.15  # of the map, at most, each time that detail is added
@@ -39,16 +38,12 @@ class Refiner:
         self,
         scene: Scene,
         view_of: Callable[[int], View],
-        priors: PosePriors,
+        cameras: PoseOptimiser,
         settings: Refinement,
         rng: np.random.Generator,
-        pose_rate: float = POSE_RATE,
     ) -> None:
         self._scene, self._view_of, self._mode, self._rng = scene, view_of, settings.mode, rng
-        self._map = Optimiser(scene, settings, rng)
-        self._cameras = PoseOptimiser(
-            scene.world_from_anchors, priors, settings.prior_weight, pose_rate
-        )
+        self._map, self._cameras = Optimiser(scene, settings, rng), cameras
         self._planned, self._taken = planned_steps(settings, len(scene.exposures)), 0
         self._round: list[int] = []  # keyframes still to be visited
         self._detail_at = list(_DETAIL_AT)
