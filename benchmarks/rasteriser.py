@@ -1,7 +1,5 @@
 """Time the CPU rasteriser: python benchmarks/rasteriser.py"""
 
-import time
-
 import numpy as np
 import torch
 
@@ -9,6 +7,7 @@ from cogs_core.camera import Camera
 from cogs_core.devices import set_up_device
 from cogs_core.gaussians import COLOR, COLUMNS, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
 from cogs_core.rendering import render
+from common import median_milliseconds, print_header, print_row
 
 CAMERA = Camera(640, 480, 525.0, 525.0, 319.5, 239.5)
 
@@ -27,15 +26,6 @@ def scattered_gaussians(count, pixels):
     return torch.from_numpy(gaussians)
 
 
-def median_milliseconds(function, repeats=50):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return 1000 * np.median(times)
-
-
 def time_rasteriser(count, pixels):
     gaussians = scattered_gaussians(count, pixels).requires_grad_()
     anchors, pose = torch.zeros(count, dtype=torch.int32), torch.eye(4, requires_grad=True)
@@ -45,12 +35,13 @@ def time_rasteriser(count, pixels):
         return render(gaussians, anchors, torch.eye(4)[None], pose, CAMERA)
 
     both = median_milliseconds(lambda: torch.autograd.grad(forward(), [gaussians, pose], d_image))
-    print(f"| {count:,} of {pixels} px | {median_milliseconds(forward):.1f} ms | {both:.1f} ms |")
+    print_row(
+        f"{count:,} of {pixels} px", f"{median_milliseconds(forward):.1f} ms", f"{both:.1f} ms"
+    )
 
 
 if __name__ == "__main__":
     set_up_device("cpu")
-    print("| Visible Gaussians | Project, bin, sort, blend | With the backward pass |")
-    print("| --- | --- | --- |")
+    print_header("Visible Gaussians", "Project, bin, sort, blend", "With the backward pass")
     time_rasteriser(100_000, 1.5)
     time_rasteriser(300_000, 1.0)

@@ -1,0 +1,122 @@
+"""Check the CUDA back end against the CPU one, and time a refinement step on both.
+
+It runs offline, from a clone: PYTHONPATH=src python benchmarks/cuda.py. It needs torch, NumPy,
+SciPy, Numba, OpenCV, gsplat, pydantic, PyYAML and threadpoolctl, but no GTSAM and no model.
+"""
+
+import argparse
+import sys
+
+import numpy as np
+import torch
+
+from cogs_core import poses
+from cogs_core.devices import set_up_device
+from cogs_core.errors import InputError
+from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
+from cogs_core.lens import Lens
+from cogs_core.mapping.exposure import EXPOSURE_SIZE
+from cogs_core.mapping.loss import rendering_loss
+from cogs_core.mapping.scene import Scene
+from cogs_core.mapping.seeding import seed, uncovered
+from cogs_core.mapping.view import View
+from cogs_core.rendering import render
+from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
+from cogs_core.settings import Refinement
+from cogs_server.refinement.pose_optimiser import PoseOptimiser
+from cogs_server.refinement.pose_priors import PosePriors
+from cogs_server.refinement.refiner import Refiner
+from cogs_tools.simulator import Room, room_camera, route
+from common import median_milliseconds, print_header, print_row
+
+CPU = torch.device("cpu")
+LENS = Lens.of(room_camera(640, 480))
+PATH = np.concatenate([route(robot, 8) for robot in (0, 1)])
+STEPS = 300
+TOLERANCE = 0.02  # rounding puts a few contributions on the other side of a threshold
+ATTRIBUTES = {
+    "means": MEAN, "scales": LOG_SCALE, "rotations": ROTATION, "opacities": LOGIT_OPACITY,
+    "colours": COLOR,
+}  # fmt: skip
+
+
+def seeded_blocks(views):
+    scene, neutral = Scene(CPU), torch.zeros(EXPOSURE_SIZE)
+    for anchor, (pose, view) in enumerate(zip(PATH, views, strict=True)):
+        scene.add_keyframes(pose[None], neutral[None])
+        gaps = uncovered(scene.draw(pose, view.camera), view)
+        scene.add_gaussians({anchor: seed(view, neutral, gaps, spacing=3)})
+    return dict(enumerate(scene.by_anchor()))
+
+
+def scene_on(device, blocks):
+    scene = Scene(device)
+    scene.add_keyframes(PATH, torch.zeros(len(PATH), EXPOSURE_SIZE))
+    scene.add_gaussians(blocks)
+    return scene
+
+
+def image_and_gradients(scene, view):
+    # A little off, so that the pose gradients do not cancel to noise.
+    pose = PATH[-1] @ poses.from_twist(np.full(6, 0.005))
+    rows, (gaussians, anchors, *frames) = scene.visible(pose, view.camera)
+    free = [tensor.requires_grad_() for tensor in (gaussians, *frames)]
+    image = render(gaussians, anchors, *frames, view.camera)
+    loss = rendering_loss(image, scene.exposures[-1], view, Refinement(), (0, 0))
+    d_visible, d_anchors, d_camera = torch.autograd.grad(image, free, loss.d_image)
+    d_gaussians = torch.zeros_like(scene.gaussians).index_copy(0, rows, d_visible)
+    return {
+        "Colour": image[RGB], "Depth": image[DEPTH], "Alpha": image[ALPHA], "Loss": loss.value,
+        **{f"Gradient to {name}": d_gaussians[:, at] for name, at in ATTRIBUTES.items()},
+        "Gradient to anchor poses": d_anchors[:, :3], "Gradient to the viewing pose": d_camera[:3],
+        "Gradient to exposure": loss.d_exposure,
+    }  # fmt: skip
+
+
+def refine(scene, views):
+    """Return the milliseconds of a step, and the mean PSNR at the end."""
+    robots, rng = np.repeat([0, 1], len(PATH) // 2), np.random.default_rng(0)
+    cameras = PoseOptimiser(PATH, robots, PosePriors([], dict(enumerate(PATH)), 0))
+    refiner = Refiner(scene, views.__getitem__, cameras, Refinement(steps=STEPS), rng)
+    milliseconds = median_milliseconds(refiner.step, STEPS)  # each waits for its pose gradients
+    scene = refiner.snapshot()
+    errors = [
+        (scene.draw(pose, view.camera)[RGB] - view.color / 255).square().mean().item()
+        for pose, view in zip(scene.world_from_anchors, views, strict=True)
+    ]
+    return milliseconds, -10 * np.log10(errors).mean()
+
+
+def compare(device):
+    room = Room()
+    frames = [room.photograph(LENS.pinhole, pose) for pose in PATH]
+    sides = [(each, [View.of(frame, LENS, each) for frame in frames]) for each in (CPU, device)]
+    blocks = seeded_blocks(sides[0][1])
+
+    wanted, found = (image_and_gradients(scene_on(on, blocks), views[-1]) for on, views in sides)
+    differences = {
+        name: ((found[name].cpu() - value).norm() / value.norm()).item()
+        for name, value in wanted.items()
+    }
+    print_header("Quantity", "Relative difference")
+    for name, difference in differences.items():
+        print_row(name, f"{difference:.1e}")
+
+    print()
+    print_header("Device", "Refinement step", f"PSNR after {STEPS} steps")
+    psnrs = []
+    for on, views in sides:
+        milliseconds, psnr = refine(scene_on(on, blocks), views)
+        print_row(on, f"{milliseconds:.1f} ms", f"{psnr:.2f} dB")
+        psnrs.append(psnr)
+    return all(each < TOLERANCE for each in differences.values()) and np.ptp(psnrs) < 0.5
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    try:
+        agree = compare(set_up_device(parser.parse_args().device))
+    except InputError as error:
+        sys.exit(str(error))
+    sys.exit(0 if agree else "The back ends disagree.")

@@ -1,0 +1,118 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import simulated
+from cogs_core import poses
+from cogs_core.camera import Camera
+from cogs_core.gaussians import COLUMNS, MEAN
+from cogs_core.mapping.adam import GaussianAdam, RowAdam
+from cogs_core.mapping.exposure import expose
+from cogs_core.mapping.loss import autograd_loss, rendering_loss
+from cogs_core.mapping.optimiser import Optimiser
+from cogs_core.mapping.scene import Scene
+from cogs_core.mapping.seeding import make_room, seed, unexplained
+from cogs_core.mapping.sighting import sight
+from cogs_core.mapping.view import View
+from cogs_core.settings import Refinement
+from cogs_tools.simulator import OVERVIEW
+from simulated import CAMERA, CPU, LENS
+
+NEUTRAL = torch.zeros(6)
+
+
+def view_from(pose):
+    return View.of(simulated.room().photograph(CAMERA, pose), LENS, CPU)
+
+
+def seeded(view):
+    scene = Scene(CPU)
+    scene.add_keyframes(OVERVIEW[None], NEUTRAL[None])
+    scene.add_gaussians({0: seed(view, NEUTRAL, view.visible, 3)})
+    return scene
+
+
+def psnr(scene, view):
+    drawn = expose(scene.draw(OVERVIEW, CAMERA)[:3], scene.exposures[0])
+    return -10 * (drawn - view.color / 255).square().mean().log10()
+
+
+@pytest.mark.parametrize(("width", "height", "shift"), [(64, 48, (0, 0)), (45, 37, (7, 3))])
+def test_the_loss_kernel_matches_autograd(width, height, shift):
+    torch.manual_seed(width)
+    color = (300 * torch.rand(3, height, width)).clamp(max=255).byte()
+    depth = (4 * torch.rand(height, width) - 1).clamp(min=0)
+    view = View(
+        Camera(width, height, 50, 50, 20, 20), color, depth, torch.rand(height, width) > 0.1
+    )
+    given = 1.2 * torch.rand(5, height, width), 0.1 * torch.randn(6), view, Refinement(), shift
+    for found, wanted in zip(rendering_loss(*given), autograd_loss(*given), strict=True):
+        assert (found - wanted).abs().max() < 1e-4 * wanted.abs().max()
+
+
+def test_row_adam_is_torch_adam_for_each_row():
+    torch.manual_seed(0)
+    table = torch.randn(5, 3)
+    rows = [row.clone().requires_grad_() for row in table]
+    ours, theirs = RowAdam(table), torch.optim.Adam(rows, 0.01, (0.9, 0.99), 1e-15)
+    for _ in range(20):
+        chosen, gradients = torch.randperm(5)[:3], torch.randn(3, 3)
+        ours.step(table, chosen, gradients, torch.full([3], 0.01))
+        theirs.zero_grad()
+        for row, gradient in zip(chosen, gradients, strict=True):
+            rows[row].grad = gradient
+        theirs.step()
+    torch.testing.assert_close(table, torch.stack(rows))
+
+
+def test_the_adam_kernel_matches_the_torch_path():
+    torch.manual_seed(1)
+    table, rates, bound = torch.randn(40, COLUMNS), torch.rand(COLUMNS) / 10, np.full(COLUMNS, 1.5)
+    copy = table.clone()
+    fused, plain = (GaussianAdam(table, -bound, bound) for _ in range(2))
+    for _ in range(20):
+        rows, gradients = torch.randperm(40)[:25], 1e-6 * torch.randn(25, COLUMNS)
+        fused.step(table, rows, gradients, rates)
+        plain.step_in_torch(copy, rows, gradients, rates)
+    torch.testing.assert_close(table, copy, atol=1e-3, rtol=0)
+
+
+def test_seeds_explain_their_view_and_steps_sharpen_it():
+    view = view_from(OVERVIEW)
+    scene = seeded(view)
+    assert unexplained(scene.draw(OVERVIEW, CAMERA), view).float().mean() < 0.1
+    before, optimiser = psnr(scene, view), Optimiser(scene, Refinement(), np.random.default_rng(0))
+    for _ in range(40):
+        optimiser.step(0, view, OVERVIEW, 1.0)
+    assert psnr(scene, view) > before + 4
+
+
+@pytest.mark.parametrize("first_known_column", [100, CAMERA.width])
+def test_pixels_without_depth_are_covered_too(first_known_column):
+    view = view_from(OVERVIEW)
+    view.depth[:, :first_known_column] = 0
+    assert seeded(view).draw(OVERVIEW, CAMERA)[4].min() > 0.5
+
+
+def test_a_closer_look_displaces_coarse_gaussians():
+    scene = seeded(view_from(OVERVIEW))
+    for metres, least, most in (0.1, 0, 0.01), (1.0, 0.05, 0.5):
+        pose, count = (
+            OVERVIEW @ poses.from_twist(np.array([0, 0, 0, 0, 0, metres])),
+            len(scene.anchors),
+        )
+        make_room(scene, view_from(pose), pose)
+        assert least <= 1 - len(scene.anchors) / count < most
+
+
+def test_a_gaussian_floats_only_where_the_camera_saw_past_it():
+    view = view_from(OVERVIEW)
+    scene = seeded(view)
+    scene.gaussians[1000, MEAN] *= 0.5
+    scene.gaussians[2000, MEAN] *= 2
+    seen = sight(scene, view, OVERVIEW)
+    assert seen.floating.tolist() == [1000]
+    assert len(seen.on_surface) == len(scene.anchors) - 2
+    assert len(sight(scene, replace(view, depth=0 * view.depth), OVERVIEW).floating) == 0

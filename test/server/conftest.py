@@ -1,0 +1,10 @@
+import pytest
+
+from cogs_server.store import Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store(tmp_path / "map.sqlite", create=True)
+    yield store
+    store.close()

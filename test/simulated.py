@@ -1,0 +1,62 @@
+"""Simulated robots for the tests. Whatever takes a second to make is made once."""
+
+from functools import cache
+
+import numpy as np
+import torch
+
+from cogs_agent.agent import Agent
+from cogs_core.alignment.surface import Surface
+from cogs_core.lens import Lens
+from cogs_core.settings import Settings
+from cogs_core.wire.messages import decode
+from cogs_server.components import read_tracks
+from cogs_tools.scoring.trajectories import joint_error
+from cogs_tools.simulator import Room, room_camera, route
+
+CPU = torch.device("cpu")
+CAMERA = room_camera(240, 180)
+LENS = Lens.of(CAMERA)
+FRAMES = 50
+
+room = cache(Room)
+
+
+@cache
+def frames(robot, seed=0):
+    path = route(robot, FRAMES)
+    return [room(seed).photograph(CAMERA, pose, i / 30) for i, pose in enumerate(path)]
+
+
+def surface(world_from_camera, seed=0, camera=CAMERA):
+    return Surface.of(room(seed).photograph(camera, world_from_camera), camera)
+
+
+def drive(name, numbered_frames, settings=None):
+    """Return the bytes that an agent sends for some frames."""
+    agent = Agent(name, LENS, settings or Settings(), CPU)
+    for number, frame in numbered_frames:
+        agent.track(number, frame)
+        agent.map()
+    agent.finish()
+    return list(agent.outbox)
+
+
+@cache
+def sent(robot, seed=0, start=0, end=FRAMES):
+    """Return the bytes of the robot that is named after its route and room."""
+    return drive(f"{robot}-{seed}", list(enumerate(frames(robot, seed)))[start:end])
+
+
+def of_kind(kind, outbox):
+    return [message for message in map(decode, outbox) if isinstance(message, kind)]
+
+
+def true_poses(robot_name, frame_numbers):
+    return route(int(robot_name[0]), FRAMES)[frame_numbers]
+
+
+def ate_cm(store, component):
+    tracks = read_tracks(store, component)
+    truth = np.concatenate([true_poses(track.robot, track.numbers) for track in tracks])
+    return joint_error(np.concatenate([track.world_from_cameras for track in tracks]), truth).ate_cm

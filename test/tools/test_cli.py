@@ -1,0 +1,209 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from plyfile import PlyData
+
+import simulated
+from cogs_core.rendering import render
+from cogs_tools.cli import main
+from cogs_tools.recordings.tables import read_trajectory
+from cogs_tools.simulator import route, write_recording
+from simulated import CAMERA, FRAMES
+
+
+def cogs(*arguments):
+    """Run the command in this process. Return its error message, or None."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:  # noqa: PT012
+        patch.setattr(sys, "argv", ["cogs", *map(str, arguments)])
+        main()
+    return stop.value.code or None
+
+
+def scores(result, capsys):
+    capsys.readouterr()
+    assert cogs("eval", result, "--json") is None
+    return json.loads(capsys.readouterr().out)
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sources")
+    for name, robot, seed in ("a", 0, 0), ("b é", 1, 0), ("elsewhere", 2, 1):
+        path = route(robot, FRAMES)[: 20 if seed else FRAMES]
+        write_recording(folder / name, simulated.room(seed), CAMERA, path)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def result(sources, tmp_path_factory):
+    out = tmp_path_factory.mktemp("results") / "pair"
+    options = "--out", out, "--holdout", 10, "--effort", "fast"
+    assert cogs("run", sources / "a", sources / "b é", *options) is None
+    return out
+
+
+@pytest.fixture
+def source(sources, tmp_path):
+    return shutil.copytree(sources / "elsewhere", tmp_path / "robot")
+
+
+def test_a_run_writes_what_the_contract_names(result):
+    report = json.loads((result / "report.json").read_text())
+    assert (report["components"], report["segments"]) == ([["a", "b é"]], 2)
+    assert report["gaussians"] == PlyData.read(result / "map.ply")["vertex"].count
+    assert (
+        min(report["bytes_sent"]["a"], report["bytes_sent"]["b é"], report["seconds"]["refine"]) > 0
+    )
+    for robot in "a", "b é":
+        stamps, path = read_trajectory(result / f"trajectories/{robot}.txt")
+        np.testing.assert_allclose(stamps, np.arange(FRAMES) / 30, atol=1e-6)
+        stamps, keyframes = read_trajectory(result / f"keyframes/{robot}.txt")
+        numbers = np.rint(stamps * 30).astype(int)
+        np.testing.assert_allclose(keyframes, path[numbers], atol=1e-6)
+        assert ((numbers + 1) % 10).all()
+
+
+def test_the_result_is_accurate_and_sharp(result, capsys):
+    found = scores(result, capsys)
+    assert (found["components"], found["tracked"], found["held_out"]["images"]) == (1, 1, 10)
+    assert found["trajectory"]["ate_cm"] < 0.2
+    assert found["keyframes"]["psnr"] > 29
+    assert found["held_out"]["psnr"] > 26
+    assert found["keyframes"]["depth_l1_cm"] < 3
+
+
+def test_the_store_alone_is_enough_to_render(result, sources, tmp_path):
+    shutil.copy(result / "map.sqlite", tmp_path)
+    assert cogs("render", tmp_path, "--out", tmp_path / "every", "--every", 25) is None
+    assert sorted(p.name for p in (tmp_path / "every/a").iterdir()) == [
+        "0.800000.png",
+        "1.633333.png",
+    ]
+    assert cogs("render", tmp_path, "--out", tmp_path / "keys", "--keyframes") is None
+    pictures = list((tmp_path / "keys/a").iterdir())
+    assert len(pictures) == len(read_trajectory(result / "keyframes/a.txt")[0])
+    for path in pictures:
+        assert cv2.PSNR(cv2.imread(path), cv2.imread(sources / f"a/rgb/{path.stem}.jpg")) > 26
+    assert "--overwrite" in cogs("render", tmp_path, "--out", tmp_path / "keys", "--keyframes")
+
+
+def test_the_ply_read_as_viewers_read_it_shows_the_room(result, sources):
+    vertex = PlyData.read(result / "map.ply")["vertex"]
+    names = "x y z scale_0 scale_1 scale_2 rot_0 rot_1 rot_2 rot_3 opacity f_dc_0 f_dc_1 f_dc_2"
+    table = torch.from_numpy(np.column_stack([vertex[name] for name in names.split()]))
+    table[:, 11:] = 0.5 + 0.28209479 * table[:, 11:]
+    pose = torch.from_numpy(read_trajectory(result / "trajectories/b é.txt")[1][30])
+    anchors = torch.zeros(len(table), dtype=torch.int32)
+    image = render(table, anchors, torch.eye(4).double()[None], pose, CAMERA)[:3].permute(1, 2, 0)
+    picture = (255 * image).clamp(0, 255).byte().contiguous().numpy()
+    assert cv2.PSNR(picture, simulated.frames(1)[30].color) > 25
+
+
+def test_a_result_is_replaced_only_when_asked(source, tmp_path):
+    command = "run", source, "--out", tmp_path / "out", "--refine", "none"
+    assert cogs(*command) is None
+    (tmp_path / "out/notes.txt").write_text("mine")
+    before = (tmp_path / "out/map.sqlite").read_bytes()
+    assert "--overwrite" in cogs(*command)
+    assert "not a folder" in cogs(*command, tmp_path / "typo", "--overwrite")
+    assert (tmp_path / "out/map.sqlite").read_bytes() == before
+    assert cogs(*command, "--overwrite") is None
+    assert (tmp_path / "out/map.sqlite").read_bytes() != before
+    assert (tmp_path / "out/notes.txt").read_text() == "mine"
+
+
+def test_a_run_that_fails_keeps_the_result_it_was_to_replace(source, tmp_path):
+    command = "run", source, "--out", tmp_path / "out", "--refine", "none", "--overwrite"
+    assert cogs(*command) is None
+    before = {path: path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()}
+    for image in sorted((source / "rgb").iterdir())[10:]:
+        image.unlink()
+    assert "Restore it" in cogs(*command)
+    assert {p: p.read_bytes() for p in (tmp_path / "out").rglob("*") if p.is_file()} == before
+
+
+def test_a_robot_that_cannot_be_joined_is_mapped_apart(sources, tmp_path, caplog, capsys):
+    both = sources / "elsewhere", sources / "a"
+    assert cogs("run", *both, "--out", tmp_path, "--refine", "none") is None
+    assert json.loads((tmp_path / "report.json").read_text())["components"] == [
+        ["a"],
+        ["elsewhere"],
+    ]
+    assert "could not be joined" in caplog.text
+    assert not (tmp_path / "trajectories/elsewhere.txt").exists()
+    assert len(read_trajectory(tmp_path / "components/1/trajectories/elsewhere.txt")[0]) == 20
+    assert (tmp_path / "components/1/map.ply").exists()
+    assert scores(tmp_path, capsys)["tracked"] == pytest.approx(FRAMES / (FRAMES + 20))
+
+
+def test_mapping_needs_no_ground_truth_and_skips_a_damaged_frame(source, tmp_path, caplog, capsys):
+    (source / "groundtruth.txt").unlink()
+    (source / "depth/0.100000.png").write_bytes(b"")
+    assert cogs("run", source, "--out", tmp_path / "out", "--refine", "none") is None
+    assert "skipped 1 damaged" in caplog.text
+    found = scores(tmp_path / "out", capsys)
+    assert (found["trajectory"], found["tracked"]) == (None, 19 / 20)
+
+
+def rewrite_depth(source, change):
+    for path in (source / "depth").iterdir():
+        cv2.imwrite(path, change(cv2.imread(path, cv2.IMREAD_UNCHANGED)))
+
+
+FAULTS = {
+    "not a folder": shutil.rmtree,
+    "camera.yaml: No such file": lambda source: (source / "camera.yaml").unlink(),
+    "image_height: Field required": lambda s: (s / "camera.yaml").write_text("image_width: 5"),
+    "camera.yaml: while parsing": lambda source: (source / "camera.yaml").write_text("a: [1"),
+    "rgb.txt is empty": lambda source: (source / "rgb.txt").write_text("# nothing"),
+    "depth.txt, line 1": lambda source: (source / "depth.txt").write_text("noon depth/1.png"),
+    "share one clock": lambda source: (source / "depth.txt").write_text("99 depth/0.000000.png"),
+    "not 16-bit": lambda source: rewrite_depth(source, lambda depth: depth.astype(np.uint8)),
+    "is 120x90, but": lambda source: rewrite_depth(source, lambda depth: depth[::2, ::2]),
+    "enough depth": lambda source: rewrite_depth(source, lambda depth: 0 * depth),
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_bad_input_gets_one_line_and_leaves_no_result(source, tmp_path, cause):
+    FAULTS[cause](source)
+    message = cogs("run", source, "--out", tmp_path / "out")
+    assert cause in message
+    assert "\n" not in message
+    assert not list(tmp_path.glob("out/*"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("tracking: {max_dept: 3}", "tracking.max_dept"),
+        ("tracking: {min_depth: 5, max_depth: 3}", "min_depth"),
+        ("loops: {model: /no/such/folder}", "loops.model"),
+    ],
+)
+def test_a_bad_setting_is_named(source, tmp_path, text, cause):
+    (tmp_path / "my.yaml").write_text(text)
+    assert cause in cogs("run", source, "--out", tmp_path / "out", "--config", tmp_path / "my.yaml")
+
+
+def test_a_folder_without_a_result_is_refused(tmp_path):
+    assert "cogs run" in cogs("eval", tmp_path)
+    assert "cogs run" in cogs("render", tmp_path, "--out", tmp_path, "--keyframes")
+    assert "either" in cogs("render", tmp_path, "--out", tmp_path)
+
+
+def test_the_installed_demo_maps_scores_and_pictures_the_room(tmp_path):
+    command = [Path(sys.executable).with_name("cogs"), "demo", "--out", tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    lines = dict(line.split("  ", 1) for line in done.stdout.splitlines() if "  " in line)
+    assert int(lines["Components"]) == 1
+    assert float(lines["Joint ATE"].split()[0]) < 0.2
+    assert "Device: " in done.stderr
+    assert cv2.imread(tmp_path / "map.png").std() > 20

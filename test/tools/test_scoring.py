@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from cogs_core import poses
+from cogs_tools.scoring.images import score_image
+from cogs_tools.scoring.trajectories import joint_error, truth_at
+from cogs_tools.simulator import route
+
+TRUTH = np.concatenate([route(0, 40), route(1, 40)])
+
+
+def test_ate_forgives_the_choice_of_frame():
+    error = joint_error(poses.from_twist(np.arange(6.0)) @ TRUTH, TRUTH)
+    assert max(error.ate_cm, error.rotation_degrees) < 1e-6
+
+
+def test_ate_forgives_neither_scale_nor_a_bad_merge():
+    scaled, split = TRUTH.copy(), TRUTH.copy()
+    scaled[:, :3, 3] *= 1.1
+    split[40:, 0, 3] += 0.1
+    spread = np.sqrt(TRUTH[:, :3, 3].var(axis=0).sum())
+    assert joint_error(scaled, TRUTH).ate_cm == pytest.approx(10 * spread)
+    assert 4 < joint_error(split, TRUTH).ate_cm <= 5
+
+
+def test_truth_is_interpolated_but_not_across_gaps_or_past_its_ends():
+    stamps = np.array([0, 0.01, 1])
+    truth = poses.from_twist(np.outer(stamps, [0, 0, 0, 1, 0, 0]))
+    found, known = truth_at(np.array([-1, 0.004, 0.5, 1, 2]), stamps, truth)
+    assert known.tolist() == [False, True, False, True, False]
+    np.testing.assert_allclose(found[known, 0, 3], [0.004, 1])
+
+
+def test_psnr_counts_every_pixel_and_depth_only_the_measured():
+    photo, measured = np.full((32, 32, 3), 100, np.uint8), np.ones((32, 32), np.float32)
+    color = photo.copy()
+    color[:8], measured[:8] = 151, 0
+    found = score_image(color, np.full_like(measured, 1.02), photo, measured)
+    assert (found.psnr, found.depth_l1_cm) == pytest.approx((20, 2), rel=1e-4)
