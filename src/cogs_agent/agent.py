@@ -5,23 +5,29 @@ import secrets
 import time
 from collections import deque
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
 from cogs_agent.depth_cleaning import clean_depth
 from cogs_agent.mapper import Keyframe, Mapper
+from cogs_agent.odometry import Bearings, Odometry
 from cogs_agent.tracker import Tracked, Tracker
 from cogs_core import poses
 from cogs_core.alignment.surface import Surface
 from cogs_core.frame import Frame
 from cogs_core.lens import Lens
+from cogs_core.poses import Pose
 from cogs_core.settings import Settings
 from cogs_core.wire import messages
 from cogs_core.wire.messages import FrameReport, FramesMessage, Located, Message, SegmentId
 
 _MIN_COVERAGE = 0.1  # share of the image that needs depth for a segment to begin
 _PATIENCE = 0.09  # seconds of lost frames after which the old model is given up
+_PATIENCE_ON_WHEELS = 0.5  # wheel odometry keeps the model within reach for longer
+_REST = 10.0  # seconds without a keyframe after which the open submap is sent
 _REPORTS_PER_MESSAGE = 30
+_NO_BEARINGS = Bearings()
 
 
 class Agent:
@@ -30,30 +36,52 @@ class Agent:
     `map` may run in a thread of its own. Whoever carries messages empties `outbox` from the left.
     """
 
-    def __init__(self, robot: str, lens: Lens, settings: Settings, device: torch.device) -> None:
+    def __init__(
+        self,
+        robot: str,
+        lens: Lens,
+        settings: Settings,
+        device: torch.device,
+        outbox: deque[bytes] | None = None,
+        odom_frame: str = "odom",
+    ) -> None:
         messages.check_robot_name(robot)
-        self.outbox: deque[bytes] = deque()
-        self._lens, self._settings = lens, settings.tracking
-        self._mapper = Mapper(lens, settings, device, self._send)
+        self.outbox = deque() if outbox is None else outbox
+        self.odometry = Odometry(odom_frame)
+        self._settings = settings.tracking
+        self._lens = lens.masked(Path(self._settings.mask)) if self._settings.mask else lens
+        self._mapper = Mapper(self._lens, settings, device, self._send)
         self._segment = SegmentId(robot, secrets.token_hex(8), 0)
         self._tracker: Tracker | None = None
         self._keyframe: Keyframe | None = None  # the segment's last
         self._reports: list[FrameReport] = []
         self._lost_since: float | None = None
 
-    def track(self, number: int, frame: Frame, may_be_keyframe: bool = True) -> Tracked | None:
+    def track(
+        self,
+        number: int,
+        frame: Frame,
+        may_be_keyframe: bool = True,
+        bearings: Bearings = _NO_BEARINGS,
+    ) -> Tracked | None:
         """Locate the camera's `number`th frame in the current segment; None if it is lost."""
-        frame = self._prepare(frame)
+        frame, stamp, wheels = self._prepare(frame), frame.stamp, bearings.odom_from_camera
         surface = Surface.of(frame, self._lens.pinhole)
-        tracked = self._tracker.track(frame.stamp, surface) if self._tracker else None
-        if self._tracker and tracked:
-            if may_be_keyframe and tracked.overlap < self._settings.keyframe_overlap:
+        is_keyframe = False
+        if self._tracker and (tracked := self._tracker.track(stamp, surface, wheels)):
+            is_keyframe = may_be_keyframe and tracked.overlap < self._settings.keyframe_overlap
+            if is_keyframe:
                 self._tracker.add_keyframe(surface)
-                self._add_keyframe(number, frame, tracked)
-        elif may_be_keyframe and surface.coverage > _MIN_COVERAGE and self._gives_up(frame.stamp):
-            tracked = self._begin_segment(frame.stamp, surface)
+        elif may_be_keyframe and surface.coverage > _MIN_COVERAGE and self._gives_up(stamp, wheels):
+            tracked, is_keyframe = self._begin_segment(stamp, surface, wheels), True
+        else:
+            tracked = None
+        self.odometry.update(stamp, tracked, bearings)
+        if tracked and is_keyframe:
             self._add_keyframe(number, frame, tracked)
-        self._report(number, frame.stamp, tracked)
+        elif self._keyframe and stamp - self._keyframe.frame.stamp > _REST:
+            self._mapper.close_soon()
+        self._report(number, stamp, tracked)
         return tracked
 
     def map(self, seconds: float = math.inf) -> None:
@@ -62,33 +90,38 @@ class Agent:
         while time.monotonic() < deadline and self._mapper.work():
             pass
 
-    def finish(self) -> None:
-        """Send all that is still unsent."""
-        self.map()
-        self._mapper.close_submap()
+    def flush(self) -> None:
+        """Have all that is unsent sent, the open submap by the next `map`. Tracking may go on."""
+        self._mapper.close_soon()
         self._send_reports()
+
+    def finish(self) -> None:
+        self.flush()
+        self.map()
 
     def _prepare(self, frame: Frame) -> Frame:
         depth = clean_depth(frame.depth, self._settings.min_depth, self._settings.max_depth)
-        return self._lens.undistort(replace(frame, depth=depth))
+        frame = self._lens.undistort(replace(frame, depth=depth))
+        return replace(frame, depth=frame.depth * self._lens.visible) if self._lens.mask else frame
 
-    def _gives_up(self, stamp: float) -> bool:
+    def _gives_up(self, stamp: float, wheels: Pose | None) -> bool:
         if self._tracker is None:
             return True
-        return self._lost_since is not None and not 0 < stamp - self._lost_since < _PATIENCE
+        patience = _PATIENCE if wheels is None else _PATIENCE_ON_WHEELS
+        return self._lost_since is not None and not 0 < stamp - self._lost_since < patience
 
-    def _begin_segment(self, stamp: float, surface: Surface) -> Tracked:
+    def _begin_segment(self, stamp: float, surface: Surface, wheels: Pose | None) -> Tracked:
         if self._tracker is not None:
             self._send_reports()
             last = self._segment
             self._segment = SegmentId(last.robot, last.session, last.number + 1)
-        self._tracker, self._keyframe = Tracker(self._settings, stamp, surface), None
+        self._tracker, self._keyframe = Tracker(self._settings, stamp, surface, wheels), None
         return self._tracker.latest
 
     def _add_keyframe(self, frame_number: int, frame: Frame, tracked: Tracked) -> None:
         number = self._keyframe.number + 1 if self._keyframe else 0
-        pose = tracked.segment_from_camera
-        self._keyframe = Keyframe(self._segment, number, frame_number, frame, pose)
+        pose, grounding = tracked.segment_from_camera, self.odometry.ground_keyframe()
+        self._keyframe = Keyframe(self._segment, number, frame_number, frame, pose, grounding)
         self._mapper.waiting.append(self._keyframe)
 
     def _report(self, number: int, stamp: float, tracked: Tracked | None) -> None:

@@ -14,7 +14,7 @@ from cogs_core.mapping.view import View
 from cogs_core.poses import Pose
 from cogs_core.settings import Settings
 from cogs_core.wire.codecs import encode_color, encode_depth
-from cogs_core.wire.messages import KeyframeMessage, Message, SegmentId
+from cogs_core.wire.messages import Grounding, KeyframeMessage, Message, SegmentId
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class Keyframe:
     frame_number: int
     frame: Frame  # undistorted and cleaned
     segment_from_camera: Pose
+    grounding: Grounding
 
 
 class Mapper:
@@ -35,6 +36,11 @@ class Mapper:
         self.waiting: deque[Keyframe] = deque()
         self._lens, self._settings, self._device, self._send = lens, settings, device, send
         self._submap: Submap | None = None
+        self._closing = False
+
+    def close_soon(self) -> None:
+        """Have `work` close the open submap, full or not."""
+        self._closing = True
 
     def work(self) -> bool:
         """Do the most urgent small job, and tell whether there was one.
@@ -44,15 +50,16 @@ class Mapper:
         if self.waiting:
             self._take(self.waiting.popleft())
             return True
-        if self._submap is None:
-            return False
-        if self._submap.optimise():
+        if self._submap and self._submap.optimise():
             return True
-        if len(self._submap) == self._settings.submaps.keyframes:
-            self.close_submap()
+        if self._closing or (
+            self._submap and len(self._submap) == self._settings.submaps.keyframes
+        ):
+            self._closing = False
+            self._close_submap()
         return False
 
-    def close_submap(self) -> None:
+    def _close_submap(self) -> None:
         if self._submap is not None:
             self._send(self._submap.message())
             self._submap = None
@@ -68,12 +75,13 @@ class Mapper:
                 frame=keyframe.frame_number,
                 stamp=frame.stamp,
                 segment_from_camera=poses.to_tum(pose).tolist(),
+                grounding=keyframe.grounding,
                 lens=self._lens,
                 color=encode_color(frame.color),
                 depth=encode_depth(frame.depth),
             )
         )
         if self._submap is None or (self._submap.segment, self._submap.number) != (segment, submap):
-            self.close_submap()
+            self._close_submap()
             self._submap = Submap(segment, submap, self._settings, self._device)
         self._submap.add_keyframe(keyframe.number, View.of(frame, self._lens, self._device), pose)

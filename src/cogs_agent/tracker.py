@@ -10,6 +10,7 @@ from cogs_core import poses
 from cogs_core.alignment.residuals import Counts
 from cogs_core.alignment.solver import Alignment, Target, align
 from cogs_core.alignment.surface import Surface
+from cogs_core.arrays import Float64
 from cogs_core.poses import Pose
 from cogs_core.settings import Tracking
 
@@ -23,30 +24,43 @@ class Tracked:
     segment_from_camera: Pose
     exposure: float
     overlap: float  # with the last keyframe
+    information: Float64 | None = None  # [6, 6]; None for the frame that begins a segment
 
 
 class Tracker:
-    def __init__(self, settings: Tracking, stamp: float, first: Surface) -> None:
+    def __init__(
+        self, settings: Tracking, stamp: float, first: Surface, odom_from_camera: Pose | None
+    ) -> None:
         """Begin a segment whose frame and first keyframe are those of `first`."""
         self._settings = settings
         self._window: deque[Target] = deque(maxlen=settings.window)
         self._motion = ConstantVelocity(stamp, np.eye(4))
         self.latest = Tracked(np.eye(4), 1.0, 1.0)
+        self._odom_from_latest = odom_from_camera
         self.add_keyframe(first)
 
-    def track(self, stamp: float, surface: Surface) -> Tracked | None:
-        """Locate a frame, or return None if it does not fit the model."""
+    def track(
+        self, stamp: float, surface: Surface, odom_from_camera: Pose | None
+    ) -> Tracked | None:
+        """Locate a frame, or return None if it does not fit the model.
+
+        Wheel odometry's `odom_from_camera`, if there is one, gives the motion prior.
+        """
         predicted, prior = self._motion.predict(stamp)
+        if odom_from_camera is not None and self._odom_from_latest is not None:
+            moved = poses.invert(self._odom_from_latest) @ odom_from_camera
+            predicted = self.latest.segment_from_camera @ moved
         found = align(surface, self._model, predicted, self.latest.exposure, prior)
         if not _fits(found.counts[0]):
-            # The velocity may be what is wrong, as after a bump or a gap in the stream.
+            # The prior may be what is wrong, as after a bump or a gap in the stream.
             standing = self.latest.segment_from_camera
             found = align(surface, self._model, standing, self.latest.exposure)
             if not _fits(found.counts[0]):
                 return None
         pose = poses.from_twist(poses.to_twist(found.world_from_source))  # sheds rounding
         self._motion.update(stamp, pose)
-        self.latest = Tracked(pose, found.exposure, self._overlap(surface, found))
+        self._odom_from_latest, overlap = odom_from_camera, self._overlap(surface, found)
+        self.latest = Tracked(pose, found.exposure, overlap, found.information + prior)
         return self.latest
 
     def add_keyframe(self, surface: Surface) -> None:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from cogs_core.arrays import Bytes, Float32
 
+MAX_DEPTH_OFFSET = 0.02  # seconds between a colour image and its depth
+
 
 @dataclass(frozen=True)
 class Frame:

@@ -1,7 +1,9 @@
 """Between a real camera's images and the pinhole images that everything else works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,6 +21,7 @@ class Lens:
     raw: Camera  # as calibrated
     distortion: tuple[float, ...]  # OpenCV's order; empty if there is none
     pinhole: Camera  # of the undistorted images, which are as large and lose no raw pixel
+    mask: bytes = b""  # a PNG of the raw size that is 0 where pixels are ignored
 
     @classmethod
     def of(cls, camera: Camera, distortion: tuple[float, ...] = ()) -> "Lens":
@@ -32,6 +35,19 @@ class Lens:
             return cls(camera, (), camera)
         matrix, _ = cv2.getOptimalNewCameraMatrix(camera.matrix, np.array(distortion), size, 1)
         return cls(camera, distortion, Camera.from_matrix(*size, matrix))
+
+    def masked(self, path: Path) -> "Lens":
+        """Return the lens that ignores the black pixels of an image file."""
+        image = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) if path.is_file() else None
+        if image is None or image.shape != (self.raw.height, self.raw.width) or not image.any():
+            raise InputError(
+                f"{path} is no mask. Give a {self.raw.width}x{self.raw.height} image that is "
+                "black where pixels are to be ignored, and white elsewhere."
+            )
+        kept = (image > image.max() // 2).astype(np.uint8)
+        return replace(
+            self, mask=cv2.imencode(".png", kept, [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
+        )
 
     def undistort(self, frame: Frame) -> Frame:
         if not self.distortion:
@@ -47,9 +63,11 @@ class Lens:
 
     @cached_property
     def visible(self) -> Mask:
-        """[H, W]: the pinhole pixels that the real camera sees."""
-        ones = np.ones((self.raw.height, self.raw.width), np.uint8)
-        return np.asarray(cv2.remap(ones, *self._raw_pixels, cv2.INTER_NEAREST) > 0)
+        """[H, W]: the pinhole pixels that the real camera sees, and the mask leaves."""
+        kept: Any = np.ones((self.raw.height, self.raw.width), np.uint8)
+        if self.mask:
+            kept = cv2.imdecode(np.frombuffer(self.mask, np.uint8), cv2.IMREAD_GRAYSCALE)
+        return np.asarray(cv2.remap(kept, *self._raw_pixels, cv2.INTER_NEAREST) > 0)
 
     @cached_property
     def _raw_pixels(self) -> tuple[Array, Array]:

@@ -11,6 +11,8 @@ from cogs_core.arrays import Array, Float64
 
 Pose = Float64
 TUM_COLUMNS = "timestamp tx ty tz qx qy qz qw"
+# REP 103: a body's x points ahead, its y left and its z up.
+BODY_FROM_OPTICAL = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
 
 
 def from_parts(rotation: Array, translation: Array) -> Pose:
@@ -66,6 +68,11 @@ def adjoint(a_from_b: Pose) -> Float64:
     matrix[..., :3, :3] = matrix[..., 3:, 3:] = rotation
     matrix[..., 3:, :3] = np.cross(translation, rotation, axis=-2)
     return matrix
+
+
+def levelling(up: Array) -> Pose:
+    """Return the least rotation that turns a direction [3] to +z."""
+    return from_parts(Rotation.align_vectors([0, 0, 1], up)[0].as_matrix(), np.zeros(3))
 
 
 def fit_rigid(points_in_a: Array, points_in_b: Array) -> Pose:

@@ -36,6 +36,8 @@ class Tracking(Section):
     """Recent keyframes that the tracker remembers."""
     model_size: int = Field(default=3, ge=1)
     """How many of those a frame is aligned to."""
+    mask: str = ""
+    """An image of the camera's size. Its black pixels, such as the robot's chassis, are ignored."""
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
@@ -96,12 +98,18 @@ def load_settings(path: Path) -> Settings:
 def read_yaml(path: Path, model: type[Model], remedy: str) -> Model:
     """Read and validate a YAML file, or say in one line what is wrong with it."""
     try:
-        return model.model_validate(yaml.safe_load(path.read_bytes()) or {})
+        return validate(yaml.safe_load(path.read_bytes()) or {}, model, str(path), remedy)
     except OSError as error:
         problem = error.strerror
     except yaml.YAMLError as error:
         problem = " ".join(str(error).split())
+    raise InputError(f"Cannot read {path}: {problem}. {remedy}")
+
+
+def validate(values: object, model: type[Model], origin: str, remedy: str) -> Model:
+    try:
+        return model.model_validate(values)
     except ValidationError as error:
         first = error.errors()[0]
-        problem = f"{'.'.join(map(str, first['loc'])) or 'top level'}: {first['msg']}"
-    raise InputError(f"Cannot read {path}: {problem}. {remedy}")
+        place = ".".join(map(str, first["loc"])) or "top level"
+        raise InputError(f"Cannot read {origin}: {place}: {first['msg']}. {remedy}") from None

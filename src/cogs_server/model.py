@@ -8,6 +8,7 @@ from typing import Literal
 from cogs_core.arrays import Float64
 from cogs_core.lens import Lens
 from cogs_core.poses import Pose
+from cogs_core.wire.messages import Grounding
 
 Poses = dict[int, Pose]  # by keyframe id
 ROBUST_WIDTH = 3.0  # standard deviations at which a constraint's weight halves
@@ -26,6 +27,7 @@ class Placement:
 class Keyframe:
     id: int  # the store's, in order of arrival
     robot: str
+    session: str  # new with each start of the robot's agent
     segment: int  # the store's id
     number: int
     submap: int
@@ -33,6 +35,7 @@ class Keyframe:
     stamp: float
     segment_from_camera: Pose = field(compare=False)
     lens: Lens = field(compare=False)
+    grounding: Grounding = field(compare=False)
 
     @property
     def submap_key(self) -> tuple[int, int]:

@@ -17,6 +17,7 @@ CREATE TABLE keyframes (
     stamp REAL NOT NULL,
     segment_from_camera BLOB NOT NULL,
     lens TEXT NOT NULL,  -- JSON
+    grounding TEXT NOT NULL,  -- JSON: the odometry frame, the pose in it, and which way is up
     color BLOB NOT NULL,  -- as on the wire
     depth BLOB NOT NULL,
     UNIQUE (segment, number)

@@ -7,10 +7,10 @@ from pathlib import Path
 import torch
 
 from cogs_core.mapping.view import View
-from cogs_core.settings import Settings
+from cogs_core.settings import Refinement, Settings
 from cogs_core.stopwatch import Stopwatch
-from cogs_core.wire.messages import decode
-from cogs_server.components import Component, read_components, read_scene, write_scene
+from cogs_core.wire.messages import FramesMessage, decode
+from cogs_server.components import Component, anchors_of, read_components, read_scene, write_scene
 from cogs_server.graph.adjustment import adjust_keyframes
 from cogs_server.graph.pairs import measure_pairs
 from cogs_server.graph.placement import place
@@ -38,7 +38,8 @@ class Server:
         self, store: Store, settings: Settings, device: torch.device, clock: Stopwatch | None = None
     ) -> None:
         self._clock = clock or Stopwatch()
-        self._bytes_received: Counter[str] = Counter()
+        self.bytes_received: Counter[str] = Counter()
+        self.has_news = False  # for `merge`
         self._store, self._settings, self._device = store, settings, device
         self._surfaces = Surfaces(store)
         self._loops = LoopFinder(store, self._surfaces, settings.loops, device)
@@ -47,26 +48,39 @@ class Server:
 
     @property
     def steps_left(self) -> int:
-        """Of refinement. A component's count starts over whenever a merge changes it."""
-        return sum(job.steps_left for job in self._jobs.values())
+        """Of refinement. A component's count starts over whenever its map gains a submap."""
+        return sum(job.steps_left for job in list(self._jobs.values()))
 
     def receive(self, data: bytes) -> None:
         with self._clock("receive"):
             message = decode(data)
             self._store.add(message)
-        self._bytes_received[message.segment.robot] += len(data)
+        self.bytes_received[message.segment.robot] += len(data)
+        if not isinstance(message, FramesMessage):
+            self.has_news = True
 
     def merge(self) -> None:
         """Place the keyframes that have come, and fit the submaps that have come into the map."""
-        self.commit()
+        self.has_news = False
         with self._clock("merge"):
             self._place_keyframes()
-            jobs, self._jobs = self._jobs, {}
+            if all(map(self._is_up_to_date, read_components(self._store))):
+                return
+            self.commit()
+            jobs = {}
             for component in read_components(self._store):
-                fused, job = self._fuse_submaps(component), jobs.get(component.id)
-                if fused or job is None or job.keyframes != component.keyframes:
-                    job = Job(self._store, component, self._view, self._settings, self._device)
-                self._jobs[component.id] = job
+                if self._is_up_to_date(component):
+                    jobs[component.id] = self._jobs[component.id]
+                else:
+                    self._fuse_submaps(component)
+                    jobs[component.id] = self._job(component, self._settings.refinement)
+            self._jobs = jobs
+
+    def plan_refinement(self, steps: int) -> None:
+        """Start over, with this many steps for each component."""
+        self.commit()
+        settings = self._settings.refinement.overridden(steps=steps)
+        self._jobs = {each.id: self._job(each, settings) for each in read_components(self._store)}
 
     def refine(self) -> bool:
         """Take one step of refinement, and tell whether there was one to take."""
@@ -94,7 +108,7 @@ class Server:
             gaussians=gaussians,
             frames={robot: taken for robot, taken, _ in counts},
             tracked={robot: tracked for robot, _, tracked in counts},
-            bytes_sent=self._bytes_received,
+            bytes_sent=self.bytes_received.copy(),
             seconds=self._clock.seconds(),
             device=self._device.type,
             settings=self._settings.model_dump(),
@@ -110,7 +124,8 @@ class Server:
         found = self._loops.find(new, keyframes, group_of)
         with self._store.transaction():
             self._store.add_constraints(found)
-        loops, placements = self._store.constraints("loop"), {}
+        loops = self._store.constraints("loop")
+        placements: dict[int, Placement] = {}
         needed = self._settings.loops.loops_to_join
         for rough in join_segments(keyframes, loops, self._surfaces, needed):
             component = [keyframes[key] for key in rough]
@@ -137,13 +152,20 @@ class Server:
         solved = adjust_keyframes(component, pairs + measured + loops, rough)
         return place(component, solved, before)
 
-    def _fuse_submaps(self, component: Component) -> bool:
-        fused_into = self._store.fused_into()
-        waiting = [
-            k for k in component.keyframes if fused_into.get(k.id, component.id) != component.id
-        ]
-        if not waiting:
-            return False
+    def _job(self, component: Component, settings: Refinement) -> Job:
+        return Job(self._store, component, self._view, settings, self._device)
+
+    def _is_up_to_date(self, component: Component) -> bool:
+        job, anchors = self._jobs.get(component.id), anchors_of(self._store, component)
+        return job is not None and job.anchors == anchors and not self._unfused(component)
+
+    def _unfused(self, component: Component) -> list[Keyframe]:
+        fused_into, here = self._store.fused_into(), component.id
+        return [each for each in component.keyframes if fused_into.get(each.id, here) != here]
+
+    def _fuse_submaps(self, component: Component) -> None:
+        if not (waiting := self._unfused(component)):
+            return
         scene, anchors = read_scene(self._store, component, self._device)
         spacing = self._settings.submaps.seed_spacing
         for keyframe, pose in zip(waiting, component.poses_of(waiting), strict=True):
@@ -151,7 +173,6 @@ class Server:
         centre_exposures(scene)
         with self._store.transaction():
             write_scene(self._store, component, scene, anchors + waiting)
-        return True
 
     def _load_view(self, keyframe: Keyframe) -> View:
         return View.of(self._store.images(keyframe.id), keyframe.lens, self._device)

@@ -4,9 +4,10 @@ import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,6 +23,7 @@ from cogs_core.poses import Pose
 from cogs_core.wire.codecs import decode_color, decode_depth, decode_gaussians
 from cogs_core.wire.messages import (
     FramesMessage,
+    Grounding,
     KeyframeMessage,
     Located,
     Message,
@@ -94,11 +96,11 @@ class Store:
 
     def keyframes(self) -> dict[int, Keyframe]:
         rows = self._db.execute(
-            "SELECT k.id, robot, segment, k.number, submap, frame, stamp, segment_from_camera, "
-            "lens FROM keyframes k JOIN segments s ON s.id = segment ORDER BY k.id"
+            "SELECT k.id, robot, session, segment, k.number, submap, frame, stamp, "
+            "segment_from_camera, lens, grounding "
+            "FROM keyframes k JOIN segments s ON s.id = segment ORDER BY k.id"
         ).fetchall()
-        lenses = {text: msgspec.json.decode(text, type=Lens) for text in {row[8] for row in rows}}
-        return {row[0]: Keyframe(*row[:7], _matrix(row[7]), lenses[row[8]]) for row in rows}  # type: ignore[call-arg]
+        return {row[0]: _keyframe(row) for row in rows}
 
     def images(self, keyframe: int) -> Frame:
         query = "SELECT stamp, color, depth FROM keyframes WHERE id = ?"
@@ -181,9 +183,21 @@ class Store:
 
 def _keyframe_row(segment: int, message: KeyframeMessage) -> Row:
     pose = _blob(poses.from_tum(np.array(message.segment_from_camera)))
-    lens = msgspec.json.encode(message.lens).decode()
+    texts = (msgspec.json.encode(each).decode() for each in (message.lens, message.grounding))
     numbers = message.number, message.submap, message.frame
-    return None, segment, *numbers, message.stamp, pose, lens, message.color, message.depth
+    return None, segment, *numbers, message.stamp, pose, *texts, message.color, message.depth
+
+
+def _keyframe(row: Any) -> Keyframe:
+    *fields, pose, lens, grounding = row
+    fields += _matrix(pose), _lens(lens), msgspec.json.decode(grounding, type=Grounding)
+    return Keyframe(*fields)
+
+
+@lru_cache
+def _lens(text: str) -> Lens:
+    """Keyframes share their lens, and so its tables."""
+    return msgspec.json.decode(text, type=Lens)
 
 
 def _submap_rows(segment: int, message: SubmapMessage) -> list[Row]:

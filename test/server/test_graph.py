@@ -16,7 +16,7 @@ TRUTH = [np.linalg.matrix_power(STEP, i) for i in range(COUNT)]
 def drifting_keyframes(rng):
     pose, keyframes = np.eye(4), []
     for i in range(COUNT):
-        keyframes.append(Keyframe(i, "r", 0, i, i // 5, i, i, pose, LENS))
+        keyframes.append(Keyframe(i, "r", "s", 0, i, i // 5, i, i, pose, LENS, None))
         pose = pose @ STEP @ poses.from_twist(rng.normal(0.002, 0.002, 6))
     return keyframes, {each.id: each.segment_from_camera for each in keyframes}
 

@@ -31,9 +31,12 @@ def test_a_loop_is_found_from_quite_different_viewpoints(degrees):
     assert loop_error(around_the_table(-degrees / 2), around_the_table(degrees / 2)) < 0.01
 
 
-def test_it_takes_the_head_on_views_to_match_across_a_wide_angle(monkeypatch):
+def test_head_on_views_match_where_plain_features_do_not(monkeypatch):
+    """Two cameras near the floor, which they see at a slant from opposite sides."""
+    cameras = [look_at([x, -0.7, 0.6], [0, -0.6, 0]) for x in (-1.0, 1.0)]
+    assert loop_error(*cameras) < 0.01
     monkeypatch.setattr(features, "head_on_views", lambda level: [])
-    assert loop_error(around_the_table(-50), around_the_table(50)) is None
+    assert loop_error(*cameras) is None
 
 
 def test_the_same_view_of_another_room_is_no_loop():

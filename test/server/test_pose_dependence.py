@@ -77,6 +77,5 @@ def test_pd_mends_a_bad_merge_better_than_world_gaussians(seed):
         )
         for mode in ("pd", "world")
     }
-    print(errors)
     assert errors["pd"] < joint_error(badly_merged(seed).world_from_anchors, TRUTH).ate_cm / 2
     assert errors["pd"] < 0.8 * errors["world"]

@@ -78,6 +78,19 @@ def test_a_merge_with_nothing_new_lets_refinement_go_on(store):
     assert server.steps_left == 20
 
 
+def test_refinement_goes_on_while_keyframes_join_it_to_an_older_robot(store):
+    keyframes = [data for data in sent(1) if isinstance(decode(data), KeyframeMessage)]
+    server = serve(store, keyframes[:2], sent(0), steps=60)
+    refine(server, 30)
+    deliver(server, keyframes[2:4])
+    assert server.steps_left == 30
+    refine(server, 20)
+    deliver(server, sent(1))
+    assert max(abs(offset - np.eye(4)).max() for offset in offsets(store).values()) > 1e-5
+    (component,) = read_components(store)
+    assert ate_cm(store, component) < 0.2
+
+
 def test_a_later_robot_ties_two_that_never_met(store):
     server = serve(store, sent(0), sent(2, end=30))
     assert robots(store) == [["0-0"], ["2-0"]]

@@ -17,8 +17,7 @@ from cogs_core.poses import Pose
 from cogs_core.rendering.conventions import ALPHA, DEPTH
 
 _COVERED = 0.7  # alpha
-_FLAT, _STRETCH = 0.3, 3.0
-_FAR = 1
+_THICKNESS, _MAX_STRETCH = 0.3, 3.0  # of a disc, and of its length on a slanted surface
 _SCALE = 0.6  # standard deviation over spacing
 _LOGIT_OPACITY = 1.5
 _FALLBACK_DEPTH = 3.0  # metres, for a view that has none at all
@@ -44,7 +43,7 @@ def unexplained(image: Tensor, view: View) -> Tensor:
 def seed(
     view: View, exposure: Tensor, where: Tensor, spacing: int, depth: Tensor | None = None
 ) -> Gaussians:
-    """Put a round Gaussian on every `spacing`th pixel of `where` [H, W], in the view's frame."""
+    """Put a flat Gaussian on every `spacing`th pixel of `where` [H, W], in the view's frame."""
     grid = np.s_[spacing // 2 :: spacing, spacing // 2 :: spacing]
     rows, columns = np.nonzero(where[grid].cpu().numpy())
     depths = _fill_holes((view.depth if depth is None else depth)[grid].cpu().numpy())
@@ -57,8 +56,7 @@ def seed(
     gaussians = np.zeros((len(z), COLUMNS), np.float32)
     gaussians[:, MEAN] = view.camera.unproject(u, v, z)
     gaussians[:, LOG_SCALE] = np.log(_SCALE * spacing * z / view.camera.fx)[:, None]
-    gaussians[:, ROTATION.start] = 1
-    if _FLAT and len(z):
+    if len(z):
         slopes = _slopes(1 / depths)[rows, columns] / spacing
         stretch, gaussians[:, ROTATION] = _lay_flat(view.camera, u, v, z, slopes)
         gaussians[:, LOG_SCALE] += np.log(stretch)
@@ -68,18 +66,16 @@ def seed(
 
 
 def _fill_holes(depth: Float32) -> Float32:
-    """Give pixels without depth that of the nearest one with it."""
+    """Give pixels without depth one from the nearest that have it."""
     if not depth.any():
         return np.full_like(depth, _FALLBACK_DEPTH)
     rows, columns = distance_transform_edt(depth == 0, return_distances=False, return_indices=True)
-    if not _FAR:
-        return np.asarray(depth[rows, columns])
     # A hole is mostly the shadow of an edge or out of range, so the farther side is the likelier.
     farthest = cv2.dilate(depth[rows, columns], np.ones((7, 7), np.uint8))
     return np.where(depth > 0, depth, farthest)
 
 
-def _slopes(inverse_depth: Float32) -> Float32:
+def _slopes(inverse_depth: Array) -> Float32:
     """Return the change [H, W, 2] per cell across and down. The median ignores edges and noise."""
     changes = (cv2.Sobel(inverse_depth, -1, *axis, scale=1 / 8) for axis in ((1, 0), (0, 1)))
     return np.stack([cv2.medianBlur(change, 5) for change in changes], axis=-1)
@@ -91,10 +87,10 @@ def _lay_flat(camera: Camera, u: Array, v: Array, z: Array, slopes: Array) -> tu
     ahead = 1 / z - (u - camera.cx) * across - (v - camera.cy) * down
     normal = _unit(np.stack([camera.fx * across, camera.fy * down, ahead], axis=1))
     ray = _unit(camera.unproject(u, v, z))
-    level = _unit(np.cross(normal, ray) + [1e-9, 0, 0])
+    level = _unit(np.cross(normal, ray) + np.array([1e-9, 0, 0]))
     axes = np.stack([np.cross(level, normal), level, normal], axis=2)
-    stretch = 1 / np.maximum((normal * ray).sum(axis=1), 1 / _STRETCH)
-    factors = np.stack(np.broadcast_arrays(stretch, 1, _FLAT), axis=1)
+    stretch = 1 / np.maximum((normal * ray).sum(axis=1), 1 / _MAX_STRETCH)
+    factors = np.stack(np.broadcast_arrays(stretch, 1, _THICKNESS), axis=1)
     return factors, Rotation.from_matrix(axes, assume_valid=True).as_quat(scalar_first=True)
 
 

@@ -26,6 +26,16 @@ class SegmentId(Struct, frozen=True, array_like=True):
     number: Number
 
 
+class Grounding(Struct, frozen=True, array_like=True):
+    """How a keyframe lies in its robot's own frames."""
+
+    odom_frame: Annotated[str, Meta(min_length=1, max_length=256)]
+    odom_from_camera: TumPose
+    odom_is_external: bool  # as wheel odometry is, which holds while tracking is lost
+    up: Annotated[list[Finite], Meta(min_length=3, max_length=3)]  # in the camera frame
+    up_is_gravity: bool  # else it is the z axis of the robot's base
+
+
 class KeyframeMessage(Struct, frozen=True, array_like=True, tag="keyframe"):
     segment: SegmentId
     number: Number
@@ -33,6 +43,7 @@ class KeyframeMessage(Struct, frozen=True, array_like=True, tag="keyframe"):
     frame: Number  # among the session's frames
     stamp: Finite
     segment_from_camera: TumPose
+    grounding: Grounding
     lens: Lens
     color: bytes  # undistorted, like depth; see `codecs`
     depth: bytes

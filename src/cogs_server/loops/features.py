@@ -39,7 +39,7 @@ def detect_features(surface: Surface) -> Features:
         if keypoints:
             found = np.array([[keypoint.pt for keypoint in keypoints]])
             places.append(cv2.perspectiveTransform(found, np.linalg.inv(homography))[0])
-            described.append(descriptors)
+            described.append(np.asarray(descriptors, np.float32))
     u, v = np.concatenate(places).clip(0, [camera.width - 1, camera.height - 1]).T
     depth = 1 / pixels[np.rint(v).astype(int), np.rint(u).astype(int), INVERSE_DEPTH]
     descriptors = np.concatenate(described)

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
+from cogs_core import poses
 from cogs_core.alignment.surface import INVERSE_DEPTH, NORMAL, Level
 from cogs_core.arrays import Float32, Float64, Mask
 
@@ -30,7 +30,7 @@ class Warp(NamedTuple):
 def head_on_views(level: Level) -> Iterator[Warp]:
     camera, pixels = level
     normals = pixels[..., NORMAL : NORMAL + 3]
-    v, u = np.indices(normals.shape[:2])
+    u, v = np.meshgrid(np.arange(camera.width), np.arange(camera.height))
     rays = camera.unproject(u, v, np.ones(u.shape))
     rays /= np.linalg.norm(rays, axis=2, keepdims=True)
     for direction in _main_directions(normals[2::8, 2::8].reshape(-1, 3)):
@@ -38,7 +38,7 @@ def head_on_views(level: Level) -> Iterator[Warp]:
         where &= np.isfinite(pixels[..., INVERSE_DEPTH])
         if direction[2] > _PARALLEL or where.mean() < _MIN_SHARE:
             continue
-        turn = Rotation.align_vectors([0, 0, 1], direction)[0].as_matrix()
+        turn = poses.levelling(direction)[:3, :3]
         turned = rays[where] @ turn.T
         on_plane = turned[:, :2] / turned[:, 2:]
         low, high = np.percentile(on_plane, [1, 99], axis=0)

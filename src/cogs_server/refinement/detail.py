@@ -1,4 +1,6 @@
-"""Adding Gaussians where the map still misses a keyframe, and dropping those that have faded."""
+"""Adding Gaussians where the map still misses a keyframe, and dropping those that do not belong."""
+
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -6,7 +8,9 @@ from torch import Tensor
 
 from cogs_core.gaussians import LOGIT_OPACITY, Gaussians
 from cogs_core.mapping.exposure import expose
+from cogs_core.mapping.scene import Scene
 from cogs_core.mapping.seeding import seed, unexplained
+from cogs_core.mapping.sighting import sight
 from cogs_core.mapping.view import View
 from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
 
@@ -14,7 +18,6 @@ _FADED = -3.5  # logit of opacity
 _SPACING = 2  # pixels
 _LEAST_ERROR = 0.01
 _LOGIT_OPACITY = -1.0
-_POWER = 2
 
 
 def unfaded(gaussians: Tensor) -> Tensor:
@@ -22,12 +25,22 @@ def unfaded(gaussians: Tensor) -> Tensor:
     return (gaussians[:, LOGIT_OPACITY] > _FADED).nonzero()[:, 0]
 
 
+def supported(scene: Scene, view_of: Callable[[int], View]) -> Tensor:
+    """Return the rows that no more keyframes saw through than saw a surface at."""
+    support = torch.zeros_like(scene.anchors)
+    for keyframe, pose in enumerate(scene.world_from_anchors):
+        seen = sight(scene, view_of(keyframe), pose)
+        support[seen.on_surface] += 1
+        support[seen.floating] -= 1
+    return (support >= 0).nonzero()[:, 0]
+
+
 def missing_detail(
     image: Tensor, view: View, exposure: Tensor, count: int, rng: np.random.Generator
 ) -> Gaussians:
     """Return about `count` small Gaussians, in the view's frame, where a render is most wrong."""
     error = (expose(image[RGB], exposure).clamp(0, 1) - view.color / 255).abs().mean(dim=0)
-    need = (error * (view.visible & (error > _LEAST_ERROR))) ** _POWER
+    need = error * (view.visible & (error > _LEAST_ERROR))
     # Drawn by lot, or overlapping views would all pick the same few spots.
     lots = torch.from_numpy(rng.random(need.shape, np.float32)).to(need.device)
     chosen = lots * need.sum() < need * count * _SPACING**2

@@ -16,7 +16,6 @@ from cogs_core.poses import Pose
 from cogs_server.refinement.pose_priors import PosePriors
 
 POSE_RATE = 2e-4  # radians and metres a step
-_SHARED = 1.0
 
 
 class PoseOptimiser:
@@ -44,7 +43,5 @@ class PoseOptimiser:
         np.add.at(gradient, self._shared_row, np.vecmat(own, self._own_from_shared))
         everyone = torch.arange(len(table))
         self._adam.step(self._table, everyone, torch.from_numpy(gradient), pace * self._rate)
-        self._twists = table[:count] + _SHARED * np.matvec(
-            self._own_from_shared, table[self._shared_row]
-        )
+        self._twists = table[:count] + np.matvec(self._own_from_shared, table[self._shared_row])
         self.world_from_cameras = self._start @ poses.from_twist(self._twists)

@@ -3,24 +3,22 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
 
 from cogs_core import poses
 from cogs_core.gaussians import Gaussians, transform_gaussians
 from cogs_core.mapping.optimiser import Optimiser, Step
 from cogs_core.mapping.scene import Scene
-from cogs_core.mapping.sighting import sight
 from cogs_core.mapping.view import View
 from cogs_core.settings import Refinement
-from cogs_server.refinement.detail import missing_detail, unfaded
+from cogs_server.refinement.detail import missing_detail, supported, unfaded
 from cogs_server.refinement.fusion import centre_exposures
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
 
 _STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (4000, 100)}  # in all, and per keyframe
-_FIRST_PACE, _FINAL_PACE = 1.0, 0.15
-_DETAIL_AT = 0.1, 0.2, 0.3, 0.45, 0.6  # shares of the steps
-_CARVE = 1
-_GROWTH = 0.15  # of the map, at most, each time that detail is added
+_FINAL_PACE = 0.15  # of the learning rates
+_DETAIL_AT = 0.15, 0.3  # shares of the steps
+# Gaussians for each pixel of a keyframe: added at a time, and in the map before adding stops.
+_GROWTH, _CROWDED = 0.002, 0.04
 
 
 def planned_steps(settings: Refinement, keyframes: int) -> int:
@@ -53,7 +51,7 @@ class Refiner:
         progress = self._taken / self._planned
         if not self._round:
             self._begin_round(progress)
-        keyframe, pace = self._round.pop(), _FIRST_PACE * (_FINAL_PACE / _FIRST_PACE) ** progress
+        keyframe, pace = self._round.pop(), _FINAL_PACE**progress
         view, pose = self._view_of(keyframe), self._cameras.world_from_cameras[keyframe]
         step = self._map.step(keyframe, view, pose, pace)
         if self._detail is not None:
@@ -81,20 +79,16 @@ class Refiner:
     def _begin_round(self, progress: float) -> None:
         if self._detail is not None:
             self._map.reshape(unfaded(self._scene.gaussians), self._detail)
-        if _CARVE and (self._taken == 0 or (_CARVE > 1 and self._detail is not None)):
-            support = torch.zeros_like(self._scene.anchors)
-            for keyframe, pose in enumerate(self._cameras.world_from_cameras):
-                seen = sight(self._scene, self._view_of(keyframe), pose)
-                support[seen.on_surface] += 1
-                support[seen.floating] -= 1
-            self._map.reshape((support >= 0).nonzero()[:, 0], {})
+        if self._taken == 0:
+            self._map.reshape(supported(self._scene, self._view_of), {})
         self._detail = {} if self._detail_at and progress >= self._detail_at[0] else None
         self._detail_at = [share for share in self._detail_at if share > progress]
         self._round = self._rng.permutation(len(self._scene.exposures)).tolist()
 
     def _find_detail(self, keyframe: int, view: View, step: Step) -> Gaussians:
-        scene = self._scene
-        count = int(_GROWTH * len(scene.gaussians) / len(scene.exposures))
+        scene, pixels = self._scene, view.depth.numel()
+        crowded = len(scene.gaussians) > _CROWDED * pixels * len(scene.exposures)
+        count = 0 if crowded else int(_GROWTH * pixels)
         detail = missing_detail(step.image, view, scene.exposures[keyframe], count, self._rng)
         pose = self._cameras.world_from_cameras[keyframe]
         return transform_gaussians(poses.invert(scene.world_from_anchors[keyframe]) @ pose, detail)

@@ -13,9 +13,13 @@ EXPORTS = REPORT, PLY, TRAJECTORIES, KEYFRAMES, COMPONENTS
 RESULT = STORE, f"{STORE}-journal", *EXPORTS
 
 
-def refuse_to_overwrite(folder: Path, names: Sequence[str] = RESULT) -> None:
+def refuse_to_overwrite(
+    folder: Path,
+    names: Sequence[str] = RESULT,
+    remedy: str = "Choose another --out, or pass --overwrite.",
+) -> None:
     if taken := [folder / name for name in names if (folder / name).exists()]:
-        raise InputError(f"{taken[0]} already exists. Choose another --out, or pass --overwrite.")
+        raise InputError(f"{taken[0]} already exists. {remedy}")
 
 
 @contextmanager

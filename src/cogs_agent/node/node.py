@@ -1,0 +1,135 @@
+"""Three threads around one `Agent`: tracking, mapping when the CPU is free, and ROS."""
+
+import os
+import socket
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import torch
+from rclpy.node import Node
+
+from cogs_agent.agent import Agent
+from cogs_agent.node.camera import CameraInput, Capture
+from cogs_agent.node.outputs import Outputs
+from cogs_agent.node.senses import Senses
+from cogs_agent.node.settings import AgentSettings
+from cogs_agent.node.uplink import Uplink
+from cogs_core.camera import Camera
+from cogs_core.devices import set_up_device
+from cogs_core.errors import InputError
+from cogs_core.frame import Frame
+from cogs_core.lens import Lens
+from cogs_core.ros.health import Health, Problem, Recent
+from cogs_core.ros.names import as_robot_name
+from cogs_core.ros.parameters import configured_node
+from cogs_core.ros.process import Process
+from cogs_core.settings import Settings
+
+_PAUSE = 1.0  # seconds without frames after which the open submap is sent
+_MAPPING_NICENESS = 10
+
+
+def run() -> None:
+    process = Process()
+    node, settings = configured_node(
+        f"cogs_agent_{as_robot_name(socket.gethostname())}", AgentSettings
+    )
+    device = set_up_device(settings.device, settings.threads)
+    with ThreadPoolExecutor(1, initializer=_give_way) as background:
+        background.submit(_load_kernels, device).result()
+    sys.setswitchinterval(0.001)  # the longest that mapping can keep the interpreter from tracking
+    agent = AgentNode(node, settings, device)
+    with process.spinning(node):
+        with process.repeating(agent.map, _give_way):
+            while process.running:
+                agent.track()
+        agent.finish()
+
+
+class AgentNode:
+    def __init__(self, node: Node, settings: AgentSettings, device: torch.device) -> None:
+        self._settings, self._device, self._log = settings, device, node.get_logger()
+        self._camera, self._senses = CameraInput(node, settings), Senses(node, settings)
+        self._outputs, self._uplink = Outputs(node, settings), Uplink(node, settings.name)
+        self._agent: Agent | None = None  # once the calibration is known
+        self._counts, self._lost = Counter[str](), Recent()
+        Health(node, f"cogs/agent/{settings.name}", self._problems, self._figures)
+        self._log.info(
+            f"Robot {settings.name} awaits {settings.under_camera(settings.color_topic)}"
+        )
+
+    def track(self) -> None:
+        if (capture := self._camera.take(_PAUSE)) is None:
+            if self._agent:
+                self._agent.flush()
+            return
+        number, header, frame, _ = capture
+        if (bearings := self._senses.bearings(header.frame_id, frame.stamp)) is None:
+            return
+        agent = self._agent = self._agent or self._start(capture)
+        tracked = agent.track(number, frame, bearings=bearings)
+        if agent.odometry.is_current:
+            self._outputs.publish(header, agent.odometry.estimate())
+        self._counts["tracked" if tracked else "lost"] += 1
+        if not tracked:
+            self._lost.note("Tracking is lost. Point the camera at something in range.", False)
+
+    def map(self) -> None:
+        if self._agent:
+            self._agent.map(seconds=0.5)
+        time.sleep(0.02)
+
+    def finish(self) -> None:
+        if self._agent:
+            self._agent.finish()
+        self._log.info("Stopping, once the server has stored the rest. Ctrl-C again gives it up.")
+        self._uplink.drain(self._settings.linger)
+        self._log.info(", ".join(f"{key}: {value}" for key, value in self._figures().items()))
+        if backlog := self._uplink.backlog:
+            raise InputError(
+                f"No server took the last {backlog / 1e6:.1f} MB of the map. "
+                "Stop the agents before the server, or raise `linger`."
+            )
+
+    def _start(self, capture: Capture) -> Agent:
+        settings, camera = self._settings, capture.lens.raw
+        self._log.info(
+            f"Tracking {camera.width}x{camera.height}: {settings.odom} -> {settings.base}"
+        )
+        outbox = self._uplink.outbox
+        return Agent(settings.name, capture.lens, settings, self._device, outbox, settings.odom)
+
+    def _problems(self) -> Iterator[Problem]:
+        for part in self._camera, self._senses, self._uplink:
+            yield from part.problems()
+        yield from self._lost
+
+    def _figures(self) -> dict[str, int]:
+        return {
+            "frames received": self._camera.received,
+            "frames dropped": self._camera.dropped,
+            "frames tracked": self._counts["tracked"],
+            "frames lost": self._counts["lost"],
+            "bytes unsent": self._uplink.backlog,
+        }
+
+
+def _give_way() -> None:
+    """Lower the calling thread's priority. The kernel threads that it starts inherit that."""
+    os.nice(_MAPPING_NICENESS)  # on Linux, that is the thread's
+    torch.set_num_threads(1)  # a new thread does not inherit it
+
+
+def _load_kernels(device: torch.device) -> None:
+    """Map a wall, so that the first real frames do not wait for the compiler."""
+    agent = Agent("wall", Lens.of(Camera(160, 120, 100, 100, 80, 60)), Settings(), device)
+    for number in range(2):
+        agent.track(
+            number,
+            Frame(number, np.zeros((120, 160, 3), np.uint8), np.ones((120, 160), np.float32)),
+        )
+    agent.finish()

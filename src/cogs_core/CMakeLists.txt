@@ -1,0 +1,7 @@
+cmake_minimum_required(VERSION 3.20)
+project(cogs_core NONE)
+
+find_package(ament_cmake REQUIRED)
+find_package(ament_cmake_python REQUIRED)
+ament_python_install_package(${PROJECT_NAME} PACKAGE_DIR .)
+ament_package()

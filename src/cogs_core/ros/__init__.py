@@ -1,0 +1,1 @@
+"""What the ROS nodes share. `images`, `pairing` and `names` work without ROS, for bags."""

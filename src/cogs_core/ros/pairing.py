@@ -1,0 +1,41 @@
+"""Pairing colour and depth messages by their stamps."""
+
+from collections import deque
+from collections.abc import Iterator
+
+from cogs_core.frame import MAX_DEPTH_OFFSET
+from cogs_core.ros.images import Message, stamp_of
+
+_SIMULTANEOUS = 0.002  # seconds
+_SKEW = 1.0  # seconds by which one stream may run ahead of the other
+_KEPT = 30  # messages of one stream that wait for the other
+
+
+class Pairer:
+    """Gives each colour image the nearest depth image, as soon as no nearer one can come."""
+
+    def __init__(self) -> None:
+        self._colors: deque[Message] = deque(maxlen=_KEPT)
+        self._depths: deque[Message] = deque(maxlen=_KEPT)
+
+    def add(self, message: Message, is_depth: bool) -> list[tuple[Message, Message]]:
+        """Return the (colour, depth) pairs that a message completes."""
+        stream, other = (self._depths, self._colors) if is_depth else (self._colors, self._depths)
+        if stream and stamp_of(message) < stamp_of(stream[-1]):  # a clock was reset
+            stream.clear()
+            while other and stamp_of(other[0]) > stamp_of(message) + _SKEW:
+                other.popleft()
+        stream.append(message)
+        return list(self._pairs())
+
+    def _pairs(self) -> Iterator[tuple[Message, Message]]:
+        while self._colors and self._depths:
+            stamp = stamp_of(self._colors[0])
+            if stamp_of(self._depths[-1]) < stamp - _SIMULTANEOUS:
+                return
+            color = self._colors.popleft()
+            offsets = [abs(stamp_of(depth) - stamp) for depth in self._depths]
+            if min(offsets) <= MAX_DEPTH_OFFSET:
+                for _ in range(offsets.index(min(offsets))):
+                    self._depths.popleft()
+                yield color, self._depths[0]

@@ -1,0 +1,1 @@
+"""The server as a ROS 2 node."""

@@ -1,0 +1,168 @@
+"""The server's main thread: it merges, refines and publishes in turn, and answers services."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+from cogs_msgs.srv import Refine, Render, Reset, Save
+from rclpy.node import Node
+
+from cogs_core import poses
+from cogs_core.devices import set_up_device
+from cogs_core.errors import InputError
+from cogs_core.mapping.picture import photograph
+from cogs_core.ros.conversions import from_pose
+from cogs_core.ros.images import Message, lens_of
+from cogs_core.ros.parameters import configured_node
+from cogs_core.ros.process import Process, executor_of
+from cogs_server.components import read_scene
+from cogs_server.node import map_messages
+from cogs_server.node.archive import Archive, time_label
+from cogs_server.node.displays import Displays
+from cogs_server.node.link import Link
+from cogs_server.node.settings import ServerSettings
+from cogs_server.result.folder import refuse_to_overwrite
+
+_BETWEEN_MERGES = 0.5  # seconds that refinement gets while keyframes keep coming
+_PUBLISHING_SHARE = 0.1  # of the time, at most
+_QUIET, _MAX_LINGER = 2.0, 15.0  # seconds; agents that stop with the server send their last submaps
+
+
+def run() -> None:
+    process = Process()
+    node, settings = configured_node("cogs_server", ServerSettings)
+    folder = Path(settings.out or f"cogs-maps/{time_label()}").expanduser().absolute()
+    refuse_to_overwrite(folder, remedy="Choose another `out`.")
+    device = set_up_device(settings.device, settings.threads)
+    archive, displays = Archive(folder, settings, device), Displays(node, settings, device)
+    link_node = Node("cogs_server_link", start_parameter_services=False)
+    link = Link(link_node, archive, displays)
+    server = ServerNode(node, process, archive, displays, link, settings, device)
+    node.get_logger().info(f"Waiting for robots. The map goes to {folder}")
+    with process.spinning(link_node):
+        executor = executor_of(node)
+        while process.running:
+            executor.spin_once(timeout_sec=0 if server.work() else 0.05)
+        node.get_logger().info("Saving. Ctrl-C again skips the export; the store is whole.")
+        link.wait_for_quiet(_QUIET, _MAX_LINGER)
+    node.get_logger().info(f"Saved {folder}" if archive.close() else "There was no map to save.")
+
+
+class ServerNode:
+    def __init__(
+        self,
+        node: Node,
+        process: Process,
+        archive: Archive,
+        displays: Displays,
+        link: Link,
+        settings: ServerSettings,
+        device: torch.device,
+    ) -> None:
+        self._process, self._archive, self._displays, self._link = process, archive, displays, link
+        self._period, self._device, self._log = settings.publish_period, device, node.get_logger()
+        self._merge_at = self._publish_at = 0.0
+        self._steps, self._published = 0, (0, 0)
+        node.create_service(Refine, "/cogs/refine", self._refine)
+        node.create_service(Save, "/cogs/save", self._save)
+        node.create_service(Reset, "/cogs/reset", self._reset)
+        node.create_service(Render, "/cogs/render", self._render)
+
+    def work(self) -> bool:
+        """Do the most urgent job, and tell whether there was one."""
+        server, now = self._archive.server, time.monotonic()
+        if now >= self._publish_at and self._progress() != self._published:
+            self._publish()
+        elif server.has_news and (now >= self._merge_at or not server.steps_left):
+            self._merge()
+        elif server.refine():
+            self._steps += 1
+        else:
+            return False
+        return True
+
+    def _progress(self) -> tuple[int, int]:
+        return self._steps, self._archive.server.bytes_received.total()
+
+    def _merge(self) -> None:
+        before = self._joined()
+        self._link.merging = True
+        self._archive.server.merge()
+        self._displays.show_poses(self._archive.store)
+        self._link.merging, self._merge_at = False, time.monotonic() + _BETWEEN_MERGES
+        self._published = -1, -1
+        if (joined := self._joined()) != before:
+            self._log.info(f"In the map: {', '.join(joined)}")
+
+    def _joined(self) -> list[str]:
+        frame, robots = self._displays.map_frame, self._displays.robots
+        return sorted(robot for robot, where in robots.items() if where.shown.frame == frame)
+
+    def _publish(self) -> None:
+        start, self._published = time.monotonic(), self._progress()
+        self._archive.server.commit()
+        self._displays.show_map(self._archive.store)
+        self._publish_at = start + max(self._period, (time.monotonic() - start) / _PUBLISHING_SHARE)
+
+    def _refine(self, request: Refine.Request, response: Refine.Response) -> Refine.Response:
+        self._merge()
+        if request.steps:
+            self._archive.server.plan_refinement(request.steps)
+        start = self._steps
+        # Counted, since robots that keep driving would keep the plan from ever ending.
+        end = start + self._archive.server.steps_left
+        while self._steps < end and self._process.running and self.work():
+            pass
+        self._publish()
+        response.steps_taken = self._steps - start
+        return response
+
+    def _save(self, request: Save.Request, response: Save.Response) -> Save.Response:
+        with _answering(response):
+            self._merge()
+            self._require_a_map()
+            self._archive.save()
+            response.folder = str(self._archive.folder)
+        return response
+
+    def _reset(self, request: Reset.Request, response: Reset.Response) -> Reset.Response:
+        with _answering(response):
+            response.folder = str(self._archive.reset() or "")
+            self._displays.clear()
+        return response
+
+    def _render(self, request: Render.Request, response: Render.Response) -> Render.Response:
+        with _answering(response):
+            self._displays.show_poses(self._archive.store)
+            self._require_a_map()
+            shown = self._displays.shown[0]
+            lens = (
+                lens_of(request.camera)
+                if request.camera.width
+                else shown.component.keyframes[0].lens
+            )
+            pose = poses.invert(shown.frame_from_world) @ from_pose(request.pose)
+            scene, _ = read_scene(self._archive.store, shown.component, self._device)
+            color, depth = photograph(scene, pose, lens)
+            header = self._displays.header(shown.frame)
+            response.color = map_messages.image(header, color, "rgb8")
+            response.depth = map_messages.image(header, np.where(depth > 0, depth, np.nan), "32FC1")
+        return response
+
+    def _require_a_map(self) -> None:
+        if not self._displays.shown:
+            raise InputError("The map is empty. Wait for a robot's first keyframes.")
+
+
+@contextmanager
+def _answering(response: Message) -> Iterator[None]:
+    """A request that cannot be met gets the reason, and does not end the server."""
+    try:
+        yield
+        response.success = True
+    except (InputError, OSError, sqlite3.Error) as error:
+        response.message = str(error)
