@@ -1,7 +1,7 @@
 """Check the CUDA back end against the CPU one, and time a refinement step on both.
 
 It runs offline, from a clone: PYTHONPATH=src python benchmarks/cuda.py. It needs torch, NumPy,
-SciPy, Numba, OpenCV, gsplat, pydantic, PyYAML and threadpoolctl, but no GTSAM and no model.
+SciPy, Numba, OpenCV, gsplat, and the small msgspec, pydantic, PyYAML, threadpoolctl and zstandard.
 """
 
 import argparse

@@ -1,9 +1,6 @@
 """The `cogs` command. Each subcommand imports its work late, so that help is quick."""
 
 import json
-import logging
-import sqlite3
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from cogs_core.errors import InputError
+from cogs_core.errors import InputError, reporting
 from cogs_core.settings import Device, Effort, Mode, Settings, load_settings
 
 if TYPE_CHECKING:
@@ -26,6 +23,8 @@ app = typer.Typer(
 )
 
 Result = Annotated[Path, Argument(metavar="DIR", help="A result folder of `cogs run`.")]
+Source = Annotated[Path, Argument(metavar="SOURCE", help="One robot's recording.")]
+Robot = Annotated[str, Option(metavar="NAME", help="Topics go under /camera/NAME.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier run wrote there.")]
 DeviceOption = Annotated[Device | None, Option(help="Where to render. [default: auto]")]
 
@@ -95,14 +94,43 @@ def evaluate(
 @app.command()
 def demo(
     out: Annotated[Path, Option(metavar="DIR", help="The result folder.")] = Path("out/demo"),
+    ros: Annotated[bool, Option("--ros", help="Map through ROS nodes on this machine.")] = False,
     device: DeviceOption = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Simulate two robots in a living room, map it, and score the map."""
     from cogs_tools.demo import PICTURE, demo
 
-    print(demo(out, Settings().overridden(device=device), overwrite))
+    print(demo(out, Settings().overridden(device=device), overwrite, ros))
     print(f"The map is {out / 'map.ply'}, and {out / PICTURE} shows it.")
+
+
+@app.command()
+def play(
+    source: Source,
+    robot: Robot = "camera",
+    rate: Annotated[float, Option(min=0.001, help="Speed, relative to the recording's.")] = 1.0,
+    recorded_stamps: Annotated[
+        bool, Option("--recorded-stamps", help="Keep the stamps, as `cogs eval` needs.")
+    ] = False,
+    wait: Annotated[bool, Option(help="Start once there are subscribers.")] = True,
+) -> None:
+    """Publish a recording on ROS 2, as a RealSense would."""
+    from cogs_tools.ros.play import play
+
+    print(f"Played {play(source, robot, rate, recorded_stamps, wait)} frames")
+
+
+@app.command()
+def convert(
+    source: Source,
+    out: Annotated[Path, Option(metavar="BAG", help="The folder of the new bag.")],
+    robot: Robot = "camera",
+) -> None:
+    """Write a recording as a rosbag2, with a RealSense's topics."""
+    from cogs_tools.ros.convert import convert
+
+    print(f"Wrote {convert(source, out, robot)} frames: {out}")
 
 
 def _start(device: Device | None) -> "torch.device":
@@ -112,16 +140,5 @@ def _start(device: Device | None) -> "torch.device":
 
 
 def main() -> None:
-    logging.basicConfig(format="%(message)s")
-    for package in "cogs_core", "cogs_agent", "cogs_server", "cogs_tools":
-        logging.getLogger(package).setLevel(logging.INFO)
-    try:
+    with reporting("cogs"):
         app()
-    except InputError as error:
-        sys.exit(f"cogs: {error}")
-    except OSError as error:
-        sys.exit(f"cogs: {error}. Check the path, its permissions and the free disk space.")
-    except sqlite3.DatabaseError as error:
-        sys.exit(
-            f"cogs: Cannot use the map store: {error}. Check the file and the free disk space."
-        )

@@ -14,10 +14,9 @@ from cogs_core.errors import InputError
 from cogs_core.frame import is_nth
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.lens import Lens
-from cogs_core.mapping.exposure import expose
+from cogs_core.mapping.picture import photograph
 from cogs_core.mapping.scene import Scene
 from cogs_core.poses import Pose
-from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
 from cogs_server.components import largest_first, read_scene
 from cogs_server.result.folder import STORE
 from cogs_server.store import Store
@@ -36,11 +35,7 @@ class Shot:
     exposure: Tensor
 
     def take(self) -> tuple[Bytes, Float32]:
-        """Return RGB [H, W, 3] as the real camera shows it, and undistorted depth [H, W]."""
-        image = self.scene.draw(self.world_from_camera, self.lens.pinhole)
-        color = (255 * expose(image[RGB], self.exposure)).clamp(0, 255).round().byte()
-        depth = image[DEPTH] / image[ALPHA].clamp(min=1e-6)
-        return self.lens.distort(cv2.merge(list(color.cpu().numpy()))), depth.cpu().numpy()
+        return photograph(self.scene, self.world_from_camera, self.lens, self.exposure)
 
 
 def plan_shots(store: Store, every: int | None, device: torch.device) -> list[Shot]:

@@ -16,7 +16,7 @@ from cogs_server.server import Server
 from cogs_server.store import Store
 from cogs_tools.progress import progress
 from cogs_tools.recordings import open_recordings
-from cogs_tools.recordings.tum import Recording
+from cogs_tools.recordings.recording import Recording, tell_of_gaps
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def run(
                 bar.update()
         report = server.export(draft)
         report.frames = {robot: len(each) + each.unpaired for robot, each in recordings.items()}
-        report.sources = {robot: each.folder for robot, each in recordings.items()}
+        report.sources = {robot: each.path for robot, each in recordings.items()}
         report.holdout = holdout
         report.write(draft)
 
@@ -85,18 +85,15 @@ def _replay(
     with clock("submaps"):
         agent.finish()
     deliver()
-    _tell_of_gaps(robot, recording, tracked)
+    _account_for_frames(robot, recording, tracked)
 
 
-def _tell_of_gaps(robot: str, recording: Recording, tracked: int) -> None:
+def _account_for_frames(robot: str, recording: Recording, tracked: int) -> None:
     if tracked == 0:
         raise InputError(
-            f"No frame of {recording.folder} has enough depth to track. Check that its depth "
-            "images hold 5000 units a metre, and tracking.min_depth and tracking.max_depth."
+            f"No frame of {recording.path} has enough depth to track. Check the depth images' "
+            "unit (docs/recordings.md), tracking.min_depth and tracking.max_depth."
         )
-    if damaged := recording.skipped:
-        log.warning("%s: skipped %d damaged frames. The first: %s", robot, len(damaged), damaged[0])
-    if recording.unpaired:
-        log.warning("%s: skipped %d colour images that have no depth.", robot, recording.unpaired)
-    if lost := len(recording) - len(damaged) - tracked:
+    tell_of_gaps(robot, recording)
+    if lost := len(recording) - len(recording.skipped) - tracked:
         log.warning("%s: tracking was lost in %d frames.", robot, lost)

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,39 +11,37 @@ import numpy as np
 
 from cogs_core.arrays import Array
 from cogs_core.errors import InputError
-from cogs_core.frame import Frame
+from cogs_core.frame import MAX_DEPTH_OFFSET, Frame
 from cogs_tools.recordings.calibration import read_calibration
+from cogs_tools.recordings.recording import MAX_DAMAGE, SAME_STAMP, no_frame_at
 from cogs_tools.recordings.tables import read_image_list
 
 DEPTH_UNITS = 5000  # per metre
-_MAX_OFFSET = 0.02  # seconds between a colour image and its depth
-_MAX_DAMAGE = 0.1  # share of the frames that may be unreadable
 _READ_AHEAD = 8
 
 
-class Recording:
-    """Frames are numbered from 0, over the colour images that have depth."""
-
+class TumRecording:
     def __init__(self, folder: Path) -> None:
         """Read the lists and one frame, so that most faults show at once."""
         if not folder.is_dir():
             raise InputError(
-                f"{folder} is not a folder. A source holds rgb.txt, depth.txt and camera.yaml."
+                f"{folder} is not a folder. A source is a ROS bag, or holds rgb.txt, depth.txt "
+                "and camera.yaml."
             )
         if not (folder / "rgb.txt").exists() and (inner := sorted(folder.glob("*/rgb.txt"))):
             raise InputError(
                 f"{folder} has no rgb.txt. Name each robot's own folder, such as {inner[0].parent}."
             )
-        self.folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps its own name)
+        self.path = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps its own name)
         stamps, colors = read_image_list(folder / "rgb.txt")
         depth_stamps, depths = read_image_list(folder / "depth.txt")
         self.lens = read_calibration(folder / "camera.yaml")
 
         nearest = np.searchsorted((depth_stamps[1:] + depth_stamps[:-1]) / 2, stamps)
-        paired = np.flatnonzero(abs(depth_stamps[nearest] - stamps) <= _MAX_OFFSET)
+        paired = np.flatnonzero(abs(depth_stamps[nearest] - stamps) <= MAX_DEPTH_OFFSET)
         if len(paired) == 0:
             raise InputError(
-                f"{folder}: no depth stamp lies within {_MAX_OFFSET} s of a colour stamp. "
+                f"{folder}: no depth stamp lies within {MAX_DEPTH_OFFSET} s of a colour stamp. "
                 "rgb.txt and depth.txt must share one clock, in seconds."
             )
         self.unpaired = len(stamps) - len(paired)
@@ -66,7 +64,6 @@ class Recording:
         return Frame(float(self.stamps[number]), color, depth * np.float32(1 / DEPTH_UNITS))
 
     def frames(self) -> Iterator[tuple[int, Frame]]:
-        """Yield each frame with its number. A few damaged ones are skipped and noted."""
         self.skipped = []
         with ThreadPoolExecutor(1) as reader:
             ahead: deque[Future[Frame]] = deque()
@@ -77,8 +74,15 @@ class Recording:
                     yield number, ahead.popleft().result()
                 except InputError as error:
                     self.skipped.append(str(error))
-                    if len(self.skipped) > _MAX_DAMAGE * len(self):
+                    if len(self.skipped) > MAX_DAMAGE * len(self):
                         raise
+
+    def frames_at(self, stamps: Sequence[float]) -> Iterator[Frame]:
+        for stamp in stamps:
+            offsets = abs(self.stamps - stamp)
+            if offsets.min() > SAME_STAMP:
+                raise no_frame_at(self.path, stamp)
+            yield self.read(int(offsets.argmin()))
 
     def _decode(self, path: Path, flags: int) -> Array:
         try:

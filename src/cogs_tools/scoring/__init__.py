@@ -3,24 +3,28 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from cogs_core.errors import InputError
+from cogs_core.frame import Frame
 from cogs_core.kernels.threads import parallel_map
 from cogs_server.components import Track, largest_first
 from cogs_server.result.folder import STORE
 from cogs_server.result.report import Report
 from cogs_server.store import Store
 from cogs_tools.progress import progress
-from cogs_tools.recordings import open_recordings
+from cogs_tools.recordings import open_recording, open_recordings
+from cogs_tools.recordings.recording import Recording
 from cogs_tools.recordings.tables import read_trajectory
-from cogs_tools.recordings.tum import Recording
 from cogs_tools.render import Shot, plan_shots
 from cogs_tools.scoring.images import ImageScores, average, score_image
 from cogs_tools.scoring.trajectories import TrajectoryError, joint_error, truth_at
+
+_BATCH = 32  # frames in memory at a time
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,12 @@ def evaluate(result: Path, device: torch.device, sources: Sequence[Path] = ()) -
     report = Report.read(result)
     recordings = open_recordings(sources)
     for robot in sorted(report.frames.keys() - recordings.keys()):
-        if robot not in report.sources or not report.sources[robot].is_dir():
+        if robot not in report.sources or not report.sources[robot].exists():
             raise InputError(
                 f"Cannot find the recording of robot {robot!r}. After {result}, "
-                "name its folder, which must be called like the robot."
+                "name its source, which must be called like the robot."
             )
-        recordings[robot] = Recording(report.sources[robot])
+        recordings[robot] = open_recording(report.sources[robot])
     with closing(Store(result / STORE)) as store:
         _, tracks = largest_first(store)[0]
         trajectory = _score_tracks(tracks, recordings)
@@ -75,7 +79,7 @@ def evaluate(result: Path, device: torch.device, sources: Sequence[Path] = ()) -
 
 
 def _score_tracks(tracks: list[Track], recordings: dict[str, Recording]) -> TrajectoryError | None:
-    files = {track.robot: recordings[track.robot].folder / "groundtruth.txt" for track in tracks}
+    files = {track.robot: recordings[track.robot].path / "groundtruth.txt" for track in tracks}
     if not all(file.exists() for file in files.values()):
         return None
     truths = {robot: read_trajectory(file) for robot, file in files.items()}
@@ -96,11 +100,16 @@ def _score_tracks(tracks: list[Track], recordings: dict[str, Recording]) -> Traj
 def _score_shots(
     shots: list[Shot], recordings: dict[str, Recording], title: str
 ) -> ImageScores | None:
-    def score(shot: Shot) -> ImageScores:
-        recording = recordings[shot.robot]
-        frame = recording.read(int(abs(recording.stamps - shot.stamp).argmin()))
+    def score(pair: tuple[Shot, Frame]) -> ImageScores:
+        shot, frame = pair
         bar.update()
         return score_image(*shot.take(), frame.color, shot.lens.undistort(frame).depth)
 
+    scores = []
     with progress(f"Scoring {title}", "image", len(shots)) as bar:
-        return average(parallel_map(score, shots))
+        for robot, recording in recordings.items():
+            own = sorted((shot for shot in shots if shot.robot == robot), key=lambda s: s.stamp)
+            pairs = zip(own, recording.frames_at([shot.stamp for shot in own]), strict=True)
+            while batch := list(islice(pairs, _BATCH)):
+                scores += parallel_map(score, batch)
+    return average(scores)

@@ -12,14 +12,14 @@ from cogs_core.camera import Camera
 from cogs_core.poses import Pose, to_tum
 from cogs_tools.simulator.room import Room
 
-_FRAME_RATE = 30.0  # Hz
+FRAME_RATE = 30.0  # Hz
 _DEPTH_UNITS_PER_METRE = 5000
 _THREADS = 4  # each holds a supersampled image, so more would mostly cost memory
 
 
 def write_recording(folder: Path, room: Room, camera: Camera, world_from_cameras: Pose) -> None:
     """Photograph the room from poses [N, 4, 4] and write images, ground truth and calibration."""
-    stamps = np.arange(len(world_from_cameras)) / _FRAME_RATE
+    stamps = np.arange(len(world_from_cameras)) / FRAME_RATE
     for kind, suffix in ("rgb", "jpg"), ("depth", "png"):
         (folder / kind).mkdir(parents=True, exist_ok=True)
         lines = (f"{stamp:.6f} {kind}/{stamp:.6f}.{suffix}\n" for stamp in stamps)

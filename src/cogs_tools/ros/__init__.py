@@ -1,0 +1,1 @@
+"""Recordings as ROS topics and bags, and a whole fleet on one machine."""
