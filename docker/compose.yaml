@@ -1,0 +1,31 @@
+# On the server:  docker compose -f docker/compose.yaml up server
+# On each robot:  ROBOT=robot_a docker compose -f docker/compose.yaml up agent
+
+x-node: &node
+  network_mode: host
+  ipc: host  # for Fast DDS's shared memory
+  environment:
+    ROS_DOMAIN_ID: ${ROS_DOMAIN_ID:-0}
+  stop_signal: SIGINT
+  stop_grace_period: 3m  # to send and save
+
+services:
+  server:
+    <<: *node
+    build:
+      context: ..
+      dockerfile: docker/server.Dockerfile
+    gpus: all
+    volumes:
+      - ../cogs-maps:/data/cogs-maps
+
+  agent:
+    <<: *node
+    build:
+      context: ..
+      dockerfile: docker/agent.Dockerfile
+    command: ros2 launch cogs_bringup robot.launch.py ${ROBOT:+robot:=$ROBOT}
+    # The driver needs the camera's USB, video and IMU devices, whose numbers change.
+    privileged: true
+    volumes:
+      - /dev:/dev

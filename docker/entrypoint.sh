@@ -1,0 +1,4 @@
+#!/bin/bash
+set -e
+source /opt/cogs/install/setup.bash
+exec "$@"

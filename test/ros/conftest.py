@@ -1,0 +1,18 @@
+import os
+
+import pytest
+
+from cogs_tools.ros.fleet import local_fleet
+
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # or a number of the wrong type is silently corrupted
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    return tmp_path_factory.mktemp("logs")
+
+
+@pytest.fixture(scope="module")
+def fleet(logs):
+    with local_fleet(logs) as fleet:
+        yield fleet
