@@ -14,7 +14,7 @@ RUN python3 -m venv --system-site-packages /opt/venv \
         --requirement constraints.txt
 COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt . \
-    && source /opt/ros/jazzy/setup.bash \
+    && . /opt/ros/jazzy/setup.bash \
     && colcon build --base-paths src --build-base /tmp/build
 
 ENTRYPOINT ["/opt/cogs/docker/entrypoint.sh"]

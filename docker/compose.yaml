@@ -1,6 +1,8 @@
 # On the server:  docker compose -f docker/compose.yaml up server
 # On each robot:  ROBOT=robot_a docker compose -f docker/compose.yaml up agent
 
+name: cogs
+
 x-node: &node
   network_mode: host
   ipc: host  # for Fast DDS's shared memory

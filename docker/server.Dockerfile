@@ -19,7 +19,7 @@ RUN python3 -m venv --system-site-packages /opt/venv \
         --requirement constraints.txt
 COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt '.[cuda]' \
-    && source /opt/ros/jazzy/setup.bash \
+    && . /opt/ros/jazzy/setup.bash \
     && colcon build --base-paths src --build-base /tmp/build
 
 # No GPU is visible during a build, so the architectures are named.

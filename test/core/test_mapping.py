@@ -71,7 +71,7 @@ def test_the_adam_kernel_matches_the_torch_path():
     torch.manual_seed(1)
     table, rates, bound = torch.randn(40, COLUMNS), torch.rand(COLUMNS) / 10, np.full(COLUMNS, 1.5)
     copy = table.clone()
-    fused, plain = (GaussianAdam(table, -bound, bound) for _ in range(2))
+    fused, plain = (GaussianAdam(table, -bound, bound, decay=1e-6) for _ in range(2))
     for _ in range(20):
         rows, gradients = torch.randperm(40)[:25], 1e-6 * torch.randn(25, COLUMNS)
         fused.step(table, rows, gradients, rates)

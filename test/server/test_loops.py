@@ -1,8 +1,10 @@
+import cv2
 import numpy as np
 import pytest
+from scipy.spatial.distance import pdist
 
 from cogs_core import poses
-from cogs_server.loops import features
+from cogs_server.loops.rectification import head_on_views
 from cogs_server.loops.features import detect_features, estimate_pose, ransac
 from cogs_server.loops.verification import verify
 from cogs_tools.simulator import OVERVIEW, look_at, room_camera
@@ -26,17 +28,19 @@ def loop_error(source_pose, target_pose, target_room=0):
     return poses.distance_and_angle(target_pose @ found.world_from_source, source_pose)[0]
 
 
-@pytest.mark.parametrize("degrees", [20, 60, 100])
+@pytest.mark.parametrize("degrees", [20, 60, 100, 150])
 def test_a_loop_is_found_from_quite_different_viewpoints(degrees):
     assert loop_error(around_the_table(-degrees / 2), around_the_table(degrees / 2)) < 0.01
 
 
-def test_head_on_views_match_where_plain_features_do_not(monkeypatch):
-    """Two cameras near the floor, which they see at a slant from opposite sides."""
-    cameras = [look_at([x, -0.7, 0.6], [0, -0.6, 0]) for x in (-1.0, 1.0)]
-    assert loop_error(*cameras) < 0.01
-    monkeypatch.setattr(features, "head_on_views", lambda level: [])
-    assert loop_error(*cameras) is None
+def test_a_head_on_view_shows_the_floor_without_perspective():
+    camera = around_the_table(-40)
+    corners = np.array([[-0.4, -0.1, 0], [0, -0.1, 0], [0, 0.3, 0], [-0.4, 0.3, 0]])
+    pixels = np.column_stack(CAMERA.project(poses.transform(poses.invert(camera), corners)))
+    views = head_on_views(surface(camera, 0, CAMERA).levels[0])
+    shapes = [pdist(cv2.perspectiveTransform(pixels[None], each.homography)[0]) for each in views]
+    assert min(np.ptp(np.log(each / pdist(corners))) for each in shapes) < 0.05
+    assert np.ptp(np.log(pdist(pixels) / pdist(corners))) > 0.2
 
 
 def test_the_same_view_of_another_room_is_no_loop():

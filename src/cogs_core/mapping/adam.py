@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from cogs_core.arrays import Array, Float32
-from cogs_core.gaussians import COLUMNS, MEAN
+from cogs_core.gaussians import COLUMNS, LOG_SCALE, LOGIT_OPACITY, MEAN
 from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.lanes import WIDTH, Lanes, load, store
@@ -15,6 +15,8 @@ from cogs_core.kernels.threads import in_parallel, share
 _BETA1, _BETA2 = 0.9, 0.99
 _EPSILON = 1e-15
 _DEPTH = MEAN.start + 2  # column
+_NEAREST = 0.1  # metres
+_FADE = 0.5  # the decay of opacity, relative to that of size
 
 
 class RowAdam:
@@ -40,10 +42,15 @@ class RowAdam:
 
 
 class GaussianAdam(RowAdam):
-    """Also bounds each column, and scales a mean's rate by its depth, which is a pixel's size."""
+    """Also bounds each column, and scales a mean's rate by its depth, which is a pixel's size.
 
-    def __init__(self, like: Tensor, lower: Float32, upper: Float32) -> None:
+    `decay` shrinks and fades each Gaussian by the solid angle that it fills. Without it, Gaussians
+    swell where views disagree, which blurs depth and makes every render several times slower.
+    """
+
+    def __init__(self, like: Tensor, lower: Float32, upper: Float32, decay: float) -> None:
         super().__init__(like)
+        self._decay = decay
         self._bounds = like.new_tensor(lower), like.new_tensor(upper)
 
     def step(self, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor) -> None:
@@ -52,12 +59,16 @@ class GaussianAdam(RowAdam):
         else:
             state = self._first, self._second, self._counts
             tensors = table, rows, gradients, rates, *state, *self._bounds
-            in_parallel(_fused_step, *(tensor.numpy() for tensor in tensors))
+            in_parallel(_fused_step, *(tensor.numpy() for tensor in tensors), self._decay)
 
     def step_in_torch(self, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor) -> None:
         """What CUDA runs, and what the CPU kernel is tested against."""
-        rates = rates.repeat(len(rows), 1)
-        rates[:, MEAN] *= table[rows, _DEPTH, None].abs()
+        moving, gradients, rates = table[rows], gradients.clone(), rates.repeat(len(rows), 1)
+        depth = moving[:, _DEPTH, None].abs()
+        rates[:, MEAN] *= depth
+        shrink = self._decay * (2 * moving[:, LOG_SCALE]).exp() / (depth**2 + _NEAREST**2)
+        gradients[:, LOG_SCALE] += shrink
+        gradients[:, LOGIT_OPACITY] += _FADE * shrink.sum(dim=1) * (-moving[:, LOGIT_OPACITY]).sigmoid()
         super().step(table, rows, gradients, rates)
         table[rows] = table[rows].clamp(*self._bounds)
 
@@ -75,6 +86,7 @@ def _fused_step(
     counts: Float32,
     lower: Float32,
     upper: Float32,
+    decay: float,
 ) -> None:
     tail = COLUMNS - WIDTH  # two sets of lanes cover a row, and agree where they overlap
     for i in range(*share(worker, workers, len(rows))):
@@ -85,8 +97,12 @@ def _fused_step(
         at, given = rows[i] * COLUMNS, i * COLUMNS
         z = abs(table[rows[i], _DEPTH])
         low_rates = load(rates, 0) * lanes.pack(z, z, z, 1, 1, 1, 1, 1)
-        low = _moments(first, second, at, load(gradients, given))
-        high = _moments(first, second, at + tail, load(gradients, given + tail))
+        scales = lanes.pack(0, 0, 0, 1, 1, 1, 0, 0)
+        shrink = scales * lanes.exp(2 * scales * load(table, at)) * (decay / (z * z + _NEAREST**2))
+        fade = _FADE * lanes.total(shrink) / (1 + math.exp(table[rows[i], LOGIT_OPACITY]))
+        low = _moments(first, second, at, load(gradients, given) + shrink)
+        faded = load(gradients, given + tail) + lanes.pack(0, 0, 0, 0, fade, 0, 0, 0)
+        high = _moments(first, second, at + tail, faded)
         halves = (
             (0, load(table, at), low_rates, *low),
             (tail, load(table, at + tail), load(rates, tail), *high),

@@ -18,6 +18,7 @@ from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 
 _RATES = per_column(mean=1e-3, log_scale=0.15, rotation=0.08, logit_opacity=0.25, color=2e-2)
+_DECAY = 7e-4
 _EXPOSURE_RATES = [5e-3] * 3 + [1e-3] * 3
 _LOWER = per_column(-math.inf, math.log(1e-4), -math.inf, logit_opacity=-7, color=0)
 # Colour may pass 1, for highlights that only the darker exposures resolve.
@@ -35,7 +36,7 @@ class Optimiser:
 
     def __init__(self, scene: Scene, settings: Refinement, rng: np.random.Generator) -> None:
         self._scene, self._settings, self._rng = scene, settings, rng
-        self._gaussians = GaussianAdam(scene.gaussians, _LOWER, _UPPER)
+        self._gaussians = GaussianAdam(scene.gaussians, _LOWER, _UPPER, _DECAY)
         self._exposures = RowAdam(scene.exposures)
         self._rates = scene.gaussians.new_tensor(_RATES)
         self._exposure_rates = scene.gaussians.new_tensor(_EXPOSURE_RATES)

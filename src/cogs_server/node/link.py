@@ -37,7 +37,7 @@ class Link:
         self._status = node.create_publisher(Status, "/cogs/status", qos.LATCHED)
         node.create_subscription(Chunk, names.CHUNKS, self._take, qos.CHUNKS_IN)
         every(node, _TF_PERIOD, self._publish_tf)
-        every(node, 0.5, self._publish_status)
+        every(node, 0.2, self._publish_status)
         Health(node, "cogs/server", self._problems, self._figures)
 
     def wait_for_quiet(self, seconds: float, at_most: float) -> None:

@@ -77,10 +77,9 @@ class Refiner:
             self._scene.world_from_anchors = self._cameras.world_from_cameras
 
     def _begin_round(self, progress: float) -> None:
-        if self._detail is not None:
-            self._map.reshape(unfaded(self._scene.gaussians), self._detail)
-        if self._taken == 0:
-            self._map.reshape(supported(self._scene, self._view_of), {})
+        scene = self._scene
+        kept = unfaded(scene.gaussians) if self._taken else supported(scene, self._view_of)
+        self._map.reshape(kept, self._detail or {})
         self._detail = {} if self._detail_at and progress >= self._detail_at[0] else None
         self._detail_at = [share for share in self._detail_at if share > progress]
         self._round = self._rng.permutation(len(self._scene.exposures)).tolist()

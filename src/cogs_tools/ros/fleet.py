@@ -28,11 +28,14 @@ _DOMAINS = range(20, 100)  # low ones are likely to be in use, and high ones to 
 
 
 @contextmanager
-def local_fleet(logs: Path | None = None) -> Iterator["Fleet"]:
-    """Take a ROS domain at random. Output goes to files in `logs`, or else to this terminal."""
+def local_fleet(logs: Path | None = None, discovery: str = "LOCALHOST") -> Iterator["Fleet"]:
+    """Take a ROS domain at random. Output goes to files in `logs`, or else to this terminal.
+
+    A wider `discovery` range is for closed network namespaces.
+    """
     for variable in "ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER", "FASTRTPS_DEFAULT_PROFILES_FILE":
         os.environ.pop(variable, None)
-    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = discovery
     os.environ["ROS_DOMAIN_ID"] = str(random.choice(_DOMAINS))
     os.environ.update(dds_environment())
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)

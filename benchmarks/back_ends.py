@@ -1,6 +1,6 @@
 """Check the CUDA back end against the CPU one, and time a refinement step on both.
 
-It runs offline, from a clone: PYTHONPATH=src python benchmarks/cuda.py. It needs torch, NumPy,
+It runs offline, from a clone: PYTHONPATH=src python benchmarks/back_ends.py. It needs torch, NumPy,
 SciPy, Numba, OpenCV, gsplat, and the small msgspec, pydantic, PyYAML, threadpoolctl and zstandard.
 """
 
