@@ -39,6 +39,7 @@ def run() -> None:
         f"cogs_agent_{as_robot_name(socket.gethostname())}", AgentSettings
     )
     device = set_up_device(settings.device, settings.threads)
+    node.get_logger().info("Loading kernels. The first start compiles them, in about a minute.")
     with ThreadPoolExecutor(1, initializer=_give_way) as background:
         background.submit(_load_kernels, device).result()
     sys.setswitchinterval(0.001)  # the longest that mapping can keep the interpreter from tracking

@@ -88,7 +88,7 @@ class Stream:
         topics = [
             topic
             for topic, kinds in self._node.get_topic_names_and_types()
-            if self._kinds.keys() & kinds and self._node.count_publishers(topic)
+            if self._kinds.keys() & kinds and not topic.startswith("/cogs/") and self._node.count_publishers(topic)
         ]
         return sorted(topics, key=lambda topic: (-len(wanted & set(topic.split("/"))), topic))
 
