@@ -1,4 +1,4 @@
-"""Play each robot at its recorded rate to an agent node on one core, with mapping on.
+"""Play each robot at its recorded rate to an agent node on one core, with mapping and TF on.
 
 The player, the server and this program, which times the odometry, share a second core.
 """
@@ -33,7 +33,9 @@ def measure(source, agent_core, folder):
     with local_fleet(folder) as fleet:
         fleet.node.create_subscription(Odometry, "/cogs/robot/odometry", note, 100)
         fleet.server("nice", "-n", "19", out=folder / "map", **{"refinement.mode": "none"})
-        agent = fleet.agent("taskset", "-c", str(agent_core), robot="robot")
+        agent = fleet.agent(
+            "taskset", "-c", str(agent_core), robot="robot", base_frame="robot_link"
+        )
         fleet.wait_until(lambda: fleet.status.folder)
         fleet.finish(fleet.player(source, "robot"), interrupt=False)
         fleet.finish(agent)

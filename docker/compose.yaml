@@ -5,9 +5,9 @@ name: cogs
 
 x-node: &node
   network_mode: host
-  ipc: host  # for Fast DDS's shared memory
   environment:
     ROS_DOMAIN_ID: ${ROS_DOMAIN_ID:-0}
+    ROS_STATIC_PEERS:
   stop_signal: SIGINT
   stop_grace_period: 3m  # to send and save
 
@@ -20,6 +20,7 @@ services:
     gpus: all
     volumes:
       - ../cogs-maps:/data/cogs-maps
+      - ../config:/opt/cogs/install/cogs_bringup/share/cogs_bringup/config:ro
 
   agent:
     <<: *node
@@ -31,3 +32,4 @@ services:
     privileged: true
     volumes:
       - /dev:/dev
+      - ../config:/opt/cogs/install/cogs_bringup/share/cogs_bringup/config:ro

@@ -22,7 +22,7 @@ from cogs_core.settings import Settings
 from cogs_core.wire import messages
 from cogs_core.wire.messages import FrameReport, FramesMessage, Located, Message, SegmentId
 
-_MIN_COVERAGE = 0.1  # share of the image that needs depth for a segment to begin
+_MIN_COVERAGE = 0.1  # share of the image that needs depth to be a keyframe
 _PATIENCE = 0.09  # seconds of lost frames after which the old model is given up
 _PATIENCE_ON_WHEELS = 0.5  # wheel odometry keeps the model within reach for longer
 _REST = 10.0  # seconds without a keyframe after which the open submap is sent
@@ -67,17 +67,13 @@ class Agent:
         """Locate the camera's `number`th frame in the current segment; None if it is lost."""
         frame, stamp, wheels = self._prepare(frame), frame.stamp, bearings.odom_from_camera
         surface = Surface.of(frame, self._lens.pinhole)
-        is_keyframe = False
-        if self._tracker and (tracked := self._tracker.track(stamp, surface, wheels)):
-            is_keyframe = may_be_keyframe and tracked.overlap < self._settings.keyframe_overlap
-            if is_keyframe:
-                self._tracker.add_keyframe(surface)
-        elif may_be_keyframe and surface.coverage > _MIN_COVERAGE and self._gives_up(stamp, wheels):
-            tracked, is_keyframe = self._begin_segment(stamp, surface, wheels), True
-        else:
-            tracked = None
+        tracked = self._tracker.track(stamp, surface, wheels) if self._tracker else None
+        usable = may_be_keyframe and surface.coverage > _MIN_COVERAGE
+        if begins := usable and not tracked and self._gives_up(stamp, wheels):
+            tracked = self._begin_segment(stamp, wheels)
         self.odometry.update(stamp, tracked, bearings)
-        if tracked and is_keyframe:
+        if self._tracker and tracked and usable and (begins or self._needs_keyframe(tracked)):
+            self._tracker.add_keyframe(surface)
             self._add_keyframe(number, frame, tracked)
         elif self._keyframe and stamp - self._keyframe.frame.stamp > _REST:
             self._mapper.close_soon()
@@ -104,18 +100,23 @@ class Agent:
         frame = self._lens.undistort(replace(frame, depth=depth))
         return replace(frame, depth=frame.depth * self._lens.visible) if self._lens.mask else frame
 
+    def _needs_keyframe(self, tracked: Tracked) -> bool:
+        return (
+            tracked.overlap < self._settings.keyframe_overlap or self.odometry.wheels_have_slipped()
+        )
+
     def _gives_up(self, stamp: float, wheels: Pose | None) -> bool:
         if self._tracker is None:
             return True
         patience = _PATIENCE if wheels is None else _PATIENCE_ON_WHEELS
         return self._lost_since is not None and not 0 < stamp - self._lost_since < patience
 
-    def _begin_segment(self, stamp: float, surface: Surface, wheels: Pose | None) -> Tracked:
+    def _begin_segment(self, stamp: float, wheels: Pose | None) -> Tracked:
         if self._tracker is not None:
             self._send_reports()
             last = self._segment
             self._segment = SegmentId(last.robot, last.session, last.number + 1)
-        self._tracker, self._keyframe = Tracker(self._settings, stamp, surface, wheels), None
+        self._tracker, self._keyframe = Tracker(self._settings, stamp, wheels), None
         return self._tracker.latest
 
     def _add_keyframe(self, frame_number: int, frame: Frame, tracked: Tracked) -> None:

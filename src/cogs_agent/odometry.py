@@ -13,6 +13,7 @@ from cogs_core.wire.messages import Grounding
 
 # Covariances of a step that the images did not measure: with wheel odometry, and without.
 _BRIDGED, _UNKNOWN = np.eye(6) * 0.01**2, np.eye(6) * 0.5**2
+_SLIP_METRES, _SLIP_RADIANS = 0.25, np.radians(15)
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,7 @@ class Odometry:
         self._frame, self._bearings, self._started = frame, Bearings(), False
         self._now = self._before = 0.0, np.eye(4)  # a stamp and `odom_from_camera`
         self._odom_from_segment: Pose | None = None
+        self._wheels_from_odom: Pose | None = None  # at the last keyframe
         self._step = _BRIDGED  # the last step's covariance, in the camera frame
         self._drift = np.zeros((6, 6))  # up to the last keyframe, in the odom frame
 
@@ -58,10 +60,19 @@ class Odometry:
         self._before = self._now if self._started else (stamp - 1, pose)
         self._now, self._bearings, self._started = (stamp, pose), bearings, True
 
+    def wheels_have_slipped(self) -> bool:
+        """Tell whether they have strayed since the last keyframe, which the server corrects by."""
+        external = self._bearings.odom_from_camera
+        if external is None or self._wheels_from_odom is None:
+            return False
+        metres, radians = poses.distance_and_angle(external, self._wheels_from_odom @ self._now[1])
+        return bool(metres > _SLIP_METRES or radians > _SLIP_RADIANS)
+
     def ground_keyframe(self) -> Grounding:
         """Note that the last frame is a keyframe, whose error later frames inherit."""
         pose, external = self._now[1], self._bearings.odom_from_camera
         self._drift = self._drift + _carry(pose, self._step)
+        self._wheels_from_odom = None if external is None else external @ poses.invert(pose)
         return Grounding(
             odom_frame=self._frame,
             odom_from_camera=poses.to_tum(pose if external is None else external).tolist(),

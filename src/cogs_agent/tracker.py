@@ -28,16 +28,14 @@ class Tracked:
 
 
 class Tracker:
-    def __init__(
-        self, settings: Tracking, stamp: float, first: Surface, odom_from_camera: Pose | None
-    ) -> None:
-        """Begin a segment whose frame and first keyframe are those of `first`."""
+    def __init__(self, settings: Tracking, stamp: float, odom_from_camera: Pose | None) -> None:
+        """Begin a segment at the present frame, which must then be added as a keyframe."""
         self._settings = settings
         self._window: deque[Target] = deque(maxlen=settings.window)
         self._motion = ConstantVelocity(stamp, np.eye(4))
         self.latest = Tracked(np.eye(4), 1.0, 1.0)
         self._odom_from_latest = odom_from_camera
-        self.add_keyframe(first)
+        self._model: list[Target] = []
 
     def track(
         self, stamp: float, surface: Surface, odom_from_camera: Pose | None

@@ -6,7 +6,7 @@ from pathlib import Path
 from cogs_core.errors import InputError
 from cogs_core.ros import names
 
-Parameters = dict[str, str | bool]
+Parameters = dict[str, str]
 
 
 def camera_arguments(robot: str, profile: str, serial_no: str, imu: bool) -> dict[str, str]:
@@ -24,8 +24,7 @@ def camera_arguments(robot: str, profile: str, serial_no: str, imu: bool) -> dic
 
 
 def agent_parameters(robot: str, config: str) -> list[Parameters | str]:
-    """Return defaults, the user's file and the name, each taking precedence over the one before."""
-    return [{"base_frame": names.camera_body_frame(robot)}, config, {"robot": robot}]
+    return [config, {"robot": robot}]
 
 
 def server_parameters(out: str, config: str) -> list[Parameters | str]:

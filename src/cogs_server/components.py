@@ -97,6 +97,11 @@ def read_tracks(store: Store, component: Component) -> list[Track]:
 
 
 def largest_first(store: Store) -> list[tuple[Component, list[Track]]]:
-    """Return the components with their tracks, by falling number of frames."""
+    """Return the components with their tracks, by falling number of keyframes and then frames."""
     parts = [(component, read_tracks(store, component)) for component in read_components(store)]
-    return sorted(parts, key=lambda part: -sum(len(track.stamps) for track in part[1]))
+    return sorted(parts, key=_size, reverse=True)
+
+
+def _size(part: tuple[Component, list[Track]]) -> tuple[int, int]:
+    # Not by frames first, which a parked robot keeps gaining.
+    return len(part[0].keyframes), sum(len(track.stamps) for track in part[1])

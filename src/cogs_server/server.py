@@ -59,11 +59,16 @@ class Server:
         if not isinstance(message, FramesMessage):
             self.has_news = True
 
+    def place_keyframes(self) -> None:
+        """Do the first half of `merge`, which is all that it takes to join robots."""
+        with self._clock("merge"):
+            self._place_keyframes()
+
     def merge(self) -> None:
         """Place the keyframes that have come, and fit the submaps that have come into the map."""
         self.has_news = False
+        self.place_keyframes()
         with self._clock("merge"):
-            self._place_keyframes()
             if all(map(self._is_up_to_date, read_components(self._store))):
                 return
             self.commit()

@@ -58,7 +58,10 @@ class Store:
         new = create and not path.exists()
         try:
             uri = f"{path.absolute().as_uri()}?mode={'rwc' if new else 'rw'}"
-            self._db = sqlite3.connect(uri, uri=True, isolation_level=None, check_same_thread=False)
+            # From Python 3.12, threads that share a cached statement get each other's rows.
+            self._db = sqlite3.connect(
+                uri, uri=True, isolation_level=None, check_same_thread=False, cached_statements=0
+            )
             if new:
                 schema = files("cogs_server").joinpath("schema.sql").read_text()
                 stamp = f"PRAGMA application_id={_APPLICATION_ID}; PRAGMA user_version={FORMAT};"

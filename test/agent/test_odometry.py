@@ -79,6 +79,13 @@ def test_wheel_odometry_bridges_a_blind_stretch():
     np.testing.assert_allclose(found, TRUTH, atol=0.005)
 
 
+def test_spinning_wheels_make_keyframes_for_the_server_to_correct_them_by():
+    wheels = [poses.from_parts(np.eye(3), np.array([0.02 * i, 0, 0])) @ TRUTH[0] for i in range(30)]
+    agent, estimates = follow((frames(0)[0], Bearings(MOUNT, pose)) for pose in wheels)
+    assert [each.frame for each in of_kind(KeyframeMessage, agent.outbox)] == [0, 13, 26]
+    np.testing.assert_allclose(estimates[-1].odom_from_base @ MOUNT, TRUTH[0], atol=0.005)
+
+
 def test_a_mask_keeps_the_chassis_out_of_tracking_and_the_map(tmp_path):
     hidden = np.zeros((CAMERA.height, CAMERA.width), bool)
     hidden[100:] = True

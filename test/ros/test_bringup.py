@@ -46,9 +46,7 @@ def test_the_launched_agent_listens_where_the_launched_camera_publishes_and_the_
     camera = plans.camera_arguments("scout", "640x480x30", "0123", imu=True)
     assert (camera["align_depth.enable"], camera["enable_sync"]) == ("true", "true")
     assert yaml.safe_load(camera["serial_no"]) == "_0123"
-    defaults, _, name = plans.agent_parameters("scout", "file.yaml")
-    agent = AgentSettings(**defaults | name)
-    assert agent.base == f"{camera['camera_name']}_link"
+    agent = AgentSettings(**plans.agent_parameters("scout", "file.yaml")[-1])
     for topic in agent.color_topic, agent.depth_topic, agent.camera_info_topic, agent.imu_topic:
         assert agent.under_camera(topic) == f"/camera/{camera['camera_name']}/{topic}"
         assert agent.under_camera(topic) in plans.record_command("scout", "bag")

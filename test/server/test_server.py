@@ -4,7 +4,13 @@ import pytest
 from cogs_core import poses
 from cogs_core.settings import Refinement, Settings
 from cogs_core.wire.messages import KeyframeMessage, decode
-from cogs_server.components import anchors_of, read_components, read_scene, read_tracks
+from cogs_server.components import (
+    anchors_of,
+    largest_first,
+    read_components,
+    read_scene,
+    read_tracks,
+)
 from cogs_server.server import Server
 from simulated import CPU, FRAMES, ate_cm, drive, frames, sent
 
@@ -107,6 +113,11 @@ def test_robots_in_different_rooms_are_never_joined(store):
 def test_robots_that_face_away_from_each_other_are_never_joined(store):
     serve(store, sent(0, end=20), sent(1, end=20))
     assert robots(store) == [["0-0"], ["1-0"]]
+
+
+def test_a_parked_robot_is_not_the_largest_component(store):
+    serve(store, drive("2-parked", enumerate(frames(2, 1)[:1] * 60)), sent(0))
+    assert [component.robots for component, _ in largest_first(store)] == [["0-0"], ["2-parked"]]
 
 
 def test_surfaces_that_two_robots_saw_are_mapped_once(store):

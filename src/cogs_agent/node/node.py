@@ -42,7 +42,7 @@ def run() -> None:
     node.get_logger().info("Loading kernels. The first start compiles them, in about a minute.")
     with ThreadPoolExecutor(1, initializer=_give_way) as background:
         background.submit(_load_kernels, device).result()
-    sys.setswitchinterval(0.001)  # the longest that mapping can keep the interpreter from tracking
+    sys.setswitchinterval(0.001)  # so that mapping soon hands the interpreter back to tracking
     agent = AgentNode(node, settings, device)
     with process.spinning(node):
         with process.repeating(agent.map, _give_way):

@@ -1,5 +1,6 @@
 """What TF and the IMU add to the images: the camera's mount, wheel odometry and gravity."""
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -13,10 +14,13 @@ from cogs_core.arrays import Float64
 from cogs_core.poses import BODY_FROM_OPTICAL, Pose
 from cogs_core.ros.health import Problem, Recent
 from cogs_core.ros.images import Message
+from cogs_core.ros.names import ACCELEROMETER
 from cogs_core.ros.process import every
 from cogs_core.ros.tf import Listener
 
 _SMOOTHING = 0.1  # an accelerometer sample's weight
+_STALE = 1.0  # seconds
+_SETTLED = 200  # samples, by which TF has had time to come
 _GRAVITY, _AT_EASE = 9.81, 1.5  # m/s^2; a reading further off than this is mostly motion
 _MAX_LAG, _BASELINE = 0.3, 0.1  # seconds that odometry is extrapolated over, and from
 
@@ -28,8 +32,11 @@ class Senses:
         self._tf = Listener(node) if settings.base_frame else None
         self._acceleration: tuple[str, Float64] | None = None  # with its frame
         self._faults = Recent()
-        imu = Stream(node, "imu_topic", settings.under_camera(settings.imu_topic), IMU, self._feel)
-        every(node, 0.5, imu.connect)
+        self._felt_at, self._imu_faults = 0.0, Recent()
+        self._imu = Stream(
+            node, "imu_topic", settings.under_camera(settings.imu_topic), IMU, self._feel
+        )
+        every(node, 0.5, self._imu.connect)
 
     def bearings(self, camera_frame: str, stamp: float) -> Bearings | None:
         """Return None while TF lacks what the settings call for."""
@@ -53,7 +60,9 @@ class Senses:
         return Bearings(mount, wheels, self._up(camera_frame))
 
     def problems(self) -> Iterator[Problem]:
-        yield from self._faults
+        yield from (*self._faults, *self._imu_faults)
+        if self._imu.publishers or self._settings.imu_topic != ACCELEROMETER:
+            yield from (each._replace(stops_work=False) for each in self._imu.problems())
 
     def _wheels(self, tf: Listener, stamp: float) -> Pose | None:
         frames = self._settings.odom, self._settings.base
@@ -68,17 +77,22 @@ class Senses:
         )
 
     def _up(self, camera_frame: str) -> Float64 | None:
-        if self._acceleration is None or self._tf is None:
+        if not (self._acceleration and self._tf) or time.monotonic() - self._felt_at > _STALE:
             return None
         imu_frame, acceleration = self._acceleration
         if not abs(np.linalg.norm(acceleration) - _GRAVITY) < _AT_EASE:
             return None
-        found = self._tf.lookup(camera_frame, imu_frame)
-        return found and found[1][:3, :3] @ acceleration  # at rest it points up (REP 145)
+        if found := self._tf.lookup(camera_frame, imu_frame):
+            return found[1][:3, :3] @ acceleration  # at rest it points up (REP 145)
+        if self._imu.count > _SETTLED:
+            text = f"Gravity is unused. Publish a transform from {imu_frame} to {camera_frame}."
+            self._imu_faults.note(text, stops_work=False)
+        return None
 
     def _feel(self, imu: Message) -> None:
         self._tf = self._tf or Listener(self._node)
         sample = np.array([getattr(imu.linear_acceleration, axis) for axis in "xyz"])
         if np.isfinite(sample).all():
+            self._felt_at = time.monotonic()
             before = self._acceleration[1] if self._acceleration else sample
             self._acceleration = imu.header.frame_id, before + _SMOOTHING * (sample - before)

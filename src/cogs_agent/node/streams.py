@@ -19,7 +19,6 @@ IMAGES: Kinds = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImag
 CALIBRATION: Kinds = {"sensor_msgs/msg/CameraInfo": CameraInfo}
 IMU: Kinds = {"sensor_msgs/msg/Imu": Imu}
 
-_TRANSPORTS = "", "/compressedDepth", "/compressed"  # in order of preference
 _LISTED = 8  # topics, in a message
 
 
@@ -41,12 +40,16 @@ class Stream:
         self._heard_at = time.monotonic()
 
     def connect(self) -> None:
-        for topic in (self.topic + transport for transport in _TRANSPORTS):
+        # image_transport offers compressedDepth for colour too, but never sends it.
+        depth = ["/compressedDepth"] if self._parameter == "depth_topic" else []
+        for topic in (self.topic + transport for transport in ("", *depth, "/compressed")):
             offers = self._node.get_publishers_info_by_topic(topic)
             if offers := [each for each in offers if each.topic_type in self._kinds]:
                 break
         self.publishers = len(offers)
-        if not offers:
+        if len(offers) > 1:
+            self.close()  # or another robot's images would fill the radio
+        if len(offers) != 1:
             return
         # A reliable subscriber gets nothing from a best-effort publisher; the reverse loses images.
         offer = self._kinds[offers[0].topic_type], topic, offers[0].qos_profile.reliability
@@ -88,11 +91,12 @@ class Stream:
         topics = [
             topic
             for topic, kinds in self._node.get_topic_names_and_types()
-            if self._kinds.keys() & kinds and not topic.startswith("/cogs/") and self._node.count_publishers(topic)
+            if self._kinds.keys() & kinds
+            and not topic.startswith("/cogs/")
+            and self._node.count_publishers(topic)
         ]
         return sorted(topics, key=lambda topic: (-len(wanted & set(topic.split("/"))), topic))
 
     def _hear(self, message: Message) -> None:
         self._heard_at, self.count = time.monotonic(), self.count + 1
-        if self.publishers <= 1:
-            self._take(message)
+        self._take(message)

@@ -68,7 +68,9 @@ class GaussianAdam(RowAdam):
         rates[:, MEAN] *= depth
         shrink = self._decay * (2 * moving[:, LOG_SCALE]).exp() / (depth**2 + _NEAREST**2)
         gradients[:, LOG_SCALE] += shrink
-        gradients[:, LOGIT_OPACITY] += _FADE * shrink.sum(dim=1) * (-moving[:, LOGIT_OPACITY]).sigmoid()
+        gradients[:, LOGIT_OPACITY] += (
+            _FADE * shrink.sum(dim=1) * (-moving[:, LOGIT_OPACITY]).sigmoid()
+        )
         super().step(table, rows, gradients, rates)
         table[rows] = table[rows].clamp(*self._bounds)
 

@@ -32,10 +32,6 @@ def camera_prefix(camera_name: str) -> str:
     return f"/camera/{camera_name}"
 
 
-def camera_body_frame(camera_name: str) -> str:
-    return f"{camera_name}_link"
-
-
 def check_robot_name(name: str) -> None:
     if name != as_robot_name(name):
         raise InputError(

@@ -24,7 +24,7 @@ class Broadcaster:
 
 class Listener:
     def __init__(self, node: Node) -> None:
-        self._buffer = tf2_ros.Buffer()
+        self._buffer = tf2_ros.Buffer(node=node)  # which clears it if the node's clock jumps back
         self._listener = tf2_ros.TransformListener(self._buffer, node)
 
     def lookup(self, target: str, source: str, stamp: float = 0) -> tuple[float, Pose] | None:

@@ -24,8 +24,12 @@ class Archive:
         with self._swapping:
             self.server.receive(data)
 
+    @property
+    def is_resetting(self) -> bool:
+        return self._swapping.locked()
+
     def save(self) -> None:
-        self.server.merge()
+        """Export all that is merged."""
         with replacing(self.folder, EXPORTS) as draft:
             self.server.export(draft).write(draft)
 
@@ -34,6 +38,7 @@ class Archive:
         with self._swapping:
             if not self.store.keyframes():
                 return None
+            self.server.merge()
             self.save()
             aside = self.folder / f"before-{time_label()}"
             aside.mkdir()

@@ -49,6 +49,8 @@ class Link:
             time.sleep(0.05)
 
     def _take(self, chunk: Chunk) -> None:
+        if self._archive.is_resetting:
+            return  # the robot will send it again
         try:
             names.check_robot_name(chunk.robot)
             if chunk.robot not in self._heard_at:

@@ -20,6 +20,7 @@ from cogs_core.ros.images import Message, lens_of
 from cogs_core.ros.parameters import configured_node
 from cogs_core.ros.process import Process, executor_of
 from cogs_server.components import read_scene
+from cogs_server.loops.places import load_model
 from cogs_server.node import map_messages
 from cogs_server.node.archive import Archive, time_label
 from cogs_server.node.displays import Displays
@@ -27,7 +28,7 @@ from cogs_server.node.link import Link
 from cogs_server.node.settings import ServerSettings
 from cogs_server.result.folder import refuse_to_overwrite
 
-_BETWEEN_MERGES = 0.5  # seconds that refinement gets while keyframes keep coming
+_BETWEEN_MERGES = 0.25  # seconds that refinement gets while keyframes keep coming
 _PUBLISHING_SHARE = 0.1  # of the time, at most
 _QUIET, _MAX_LINGER = 2.0, 15.0  # seconds; agents that stop with the server send their last submaps
 
@@ -38,18 +39,24 @@ def run() -> None:
     folder = Path(settings.out or f"cogs-maps/{time_label()}").expanduser().absolute()
     refuse_to_overwrite(folder, remedy="Choose another `out`.")
     device = set_up_device(settings.device, settings.threads)
+    load_model(settings.loops.model, device)  # before there is a store to leave behind
     archive, displays = Archive(folder, settings, device), Displays(node, settings, device)
     link_node = Node("cogs_server_link", start_parameter_services=False)
     link = Link(link_node, archive, displays)
     server = ServerNode(node, process, archive, displays, link, settings, device)
     node.get_logger().info(f"Waiting for robots. The map goes to {folder}")
-    with process.spinning(link_node):
-        executor = executor_of(node)
-        while process.running:
-            executor.spin_once(timeout_sec=0 if server.work() else 0.05)
-        node.get_logger().info("Saving. Ctrl-C again skips the export; the store is whole.")
-        link.wait_for_quiet(_QUIET, _MAX_LINGER)
-    node.get_logger().info(f"Saved {folder}" if archive.close() else "There was no map to save.")
+    try:
+        with process.spinning(link_node):
+            executor = executor_of(node)
+            while process.running:
+                executor.spin_once(timeout_sec=0 if server.work() else 0.05)
+            node.get_logger().info("Saving, once the robots have sent the rest.")
+            link.wait_for_quiet(_QUIET, _MAX_LINGER)
+        archive.server.merge()
+    finally:
+        node.get_logger().info(
+            f"Saved {folder}" if archive.close() else "There was no map to save."
+        )
 
 
 class ServerNode:
@@ -91,6 +98,8 @@ class ServerNode:
     def _merge(self) -> None:
         before = self._joined()
         self._link.merging = True
+        self._archive.server.place_keyframes()
+        self._displays.show_poses(self._archive.store)
         self._archive.server.merge()
         self._displays.show_poses(self._archive.store)
         self._link.merging, self._merge_at = False, time.monotonic() + _BETWEEN_MERGES

@@ -37,7 +37,7 @@ class RealSense:
             _new("geometry_msgs/msg/Vector3", *tum[:3]),
             _new("geometry_msgs/msg/Quaternion", *tum[3:]),
         )
-        header = _header(0, names.camera_body_frame(self._name))
+        header = _header(0, f"{self._name}_link")
         transform = _new("geometry_msgs/msg/Transform", *parts)
         stamped = _new("geometry_msgs/msg/TransformStamped", header, self._optical_frame, transform)
         return _serialise(_TF, [stamped])

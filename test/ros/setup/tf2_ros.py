@@ -32,7 +32,7 @@ class TransformListener:
 
 
 class Buffer:
-    def __init__(self):
+    def __init__(self, node):
         self._history = defaultdict(lambda: deque(maxlen=1000))  # (nanoseconds, parent, pose)
 
     def add(self, message, static):
