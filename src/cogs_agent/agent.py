@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 
 from cogs_agent.depth_cleaning import clean_depth
+from cogs_agent.keyframe_quality import KeyframeQuality
 from cogs_agent.mapper import Keyframe, Mapper
 from cogs_agent.odometry import Bearings, Odometry
 from cogs_agent.tracker import Tracked, Tracker
@@ -22,7 +23,6 @@ from cogs_core.settings import Settings
 from cogs_core.wire import messages
 from cogs_core.wire.messages import FrameReport, FramesMessage, Located, Message, SegmentId
 
-_MIN_COVERAGE = 0.1  # share of the image that needs depth to be a keyframe
 _PATIENCE = 0.09  # seconds of lost frames after which the old model is given up
 _PATIENCE_ON_WHEELS = 0.5  # wheel odometry keeps the model within reach for longer
 _REST = 10.0  # seconds without a keyframe after which the open submap is sent
@@ -53,6 +53,7 @@ class Agent:
         self._mapper = Mapper(self._lens, settings, device, self._send)
         self._segment = SegmentId(robot, secrets.token_hex(8), 0)
         self._tracker: Tracker | None = None
+        self._quality = KeyframeQuality()
         self._keyframe: Keyframe | None = None  # the segment's last
         self._reports: list[FrameReport] = []
         self._lost_since: float | None = None
@@ -68,7 +69,7 @@ class Agent:
         frame, stamp, wheels = self._prepare(frame), frame.stamp, bearings.odom_from_camera
         surface = Surface.of(frame, self._lens.pinhole)
         tracked = self._tracker.track(stamp, surface, wheels) if self._tracker else None
-        usable = may_be_keyframe and surface.coverage > _MIN_COVERAGE
+        usable = self._quality.suffices(stamp, surface) and may_be_keyframe
         if begins := usable and not tracked and self._gives_up(stamp, wheels):
             tracked = self._begin_segment(stamp, wheels)
         self.odometry.update(stamp, tracked, bearings)

@@ -7,6 +7,7 @@ import numpy as np
 
 from cogs_agent.motion import ConstantVelocity
 from cogs_core import poses
+from cogs_core.alignment.likeness import likeness
 from cogs_core.alignment.residuals import Counts
 from cogs_core.alignment.solver import Alignment, Target, align
 from cogs_core.alignment.surface import Surface
@@ -16,6 +17,9 @@ from cogs_core.settings import Tracking
 
 _MIN_OVERLAP = 0.15  # share of a frame's points that must lie on the model
 _MIN_AGREEMENT = 0.6  # the same, of those that land where the model has depth
+_LEVEL, _MIN_LIKENESS = 2, 0.5
+_PLAIN = 0.004  # contrast under which a view's detail is mostly noise
+_GAP = 0.05  # seconds since the last tracked frame
 _MODEL_OVERLAP = 0.4  # an older keyframe that sees less of the newest stays out of the model
 
 
@@ -34,7 +38,7 @@ class Tracker:
         self._window: deque[Target] = deque(maxlen=settings.window)
         self._motion = ConstantVelocity(stamp, np.eye(4))
         self.latest = Tracked(np.eye(4), 1.0, 1.0)
-        self._odom_from_latest = odom_from_camera
+        self._stamp, self._odom_from_latest = stamp, odom_from_camera
         self._model: list[Target] = []
 
     def track(
@@ -49,15 +53,19 @@ class Tracker:
             moved = poses.invert(self._odom_from_latest) @ odom_from_camera
             predicted = self.latest.segment_from_camera @ moved
         found = align(surface, self._model, predicted, self.latest.exposure, prior)
-        if not _fits(found.counts[0]):
+        if retried := not _fits(found.counts[0]):
             # The prior may be what is wrong, as after a bump or a gap in the stream.
             standing = self.latest.segment_from_camera
             found = align(surface, self._model, standing, self.latest.exposure)
             if not _fits(found.counts[0]):
                 return None
         pose = poses.from_twist(poses.to_twist(found.world_from_source))  # sheds rounding
+        overlap, after_gap = self._overlap(surface, found), not 0 <= stamp - self._stamp < _GAP
+        in_doubt = retried or after_gap or overlap < self._settings.keyframe_overlap
+        if in_doubt and self._looks_different(surface, pose):
+            return None
         self._motion.update(stamp, pose)
-        self._odom_from_latest, overlap = odom_from_camera, self._overlap(surface, found)
+        self._stamp, self._odom_from_latest = stamp, odom_from_camera
         self.latest = Tracked(pose, found.exposure, overlap, found.information + prior)
         return self.latest
 
@@ -68,6 +76,12 @@ class Tracker:
         # The oldest keyframes that still see the scene have drifted least.
         self._model = [newest, *older[: self._settings.model_size - 1]]
         self._window.append(newest)
+
+    def _looks_different(self, surface: Surface, segment_from_camera: Pose) -> bool:
+        keyframe = self._model[0]
+        relative = poses.invert(keyframe.world_from_camera) @ segment_from_camera
+        found = likeness(surface.levels[_LEVEL], keyframe.surface.levels[_LEVEL], relative)
+        return found.contrast > _PLAIN and found.correlation < _MIN_LIKENESS
 
     def _overlap(self, surface: Surface, found: Alignment) -> float:
         """Look both ways, as a camera that drives forward sees nothing the keyframe did not."""

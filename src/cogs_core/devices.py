@@ -1,6 +1,8 @@
 """Setting a process up for the CUDA or the CPU back end."""
 
 import logging
+import sys
+from contextlib import redirect_stdout
 
 import torch
 
@@ -36,7 +38,8 @@ def _cuda_obstacle() -> str | None:
         pose = torch.eye(4, device="cuda")
         gaussians = torch.ones(1, COLUMNS, device="cuda")
         anchors = torch.zeros(1, dtype=torch.int32, device="cuda")
-        render(gaussians, anchors, pose[None], pose, Camera(16, 16, 16, 16, 8, 8)).sum().item()
+        with redirect_stdout(sys.stderr):  # gsplat prints as it compiles
+            render(gaussians, anchors, pose[None], pose, Camera(16, 16, 16, 16, 8, 8)).sum().item()
     except Exception as error:  # a missing package or compiler, a failed build, an old driver
         cause = str(error).strip().partition("\n")[0]
         return f"gsplat, which needs the `cuda` extra and nvcc, failed with '{cause}'"

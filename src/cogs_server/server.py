@@ -171,6 +171,7 @@ class Server:
     def _fuse_submaps(self, component: Component) -> None:
         if not (waiting := self._unfused(component)):
             return
+        waiting.sort(key=lambda each: -each.lens.pinhole.fx)  # the first to show a surface keeps it
         scene, anchors = read_scene(self._store, component, self._device)
         spacing = self._settings.submaps.seed_spacing
         for keyframe, pose in zip(waiting, component.poses_of(waiting), strict=True):

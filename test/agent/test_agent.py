@@ -88,6 +88,27 @@ def test_a_camera_carried_elsewhere_begins_a_new_segment():
     assert len(located) > 20
 
 
+@pytest.mark.parametrize("step", [0, 5, 10, 15])
+def test_another_corner_of_the_room_is_not_taken_for_the_last_one(step):
+    numbers = [*range(step, step + 10), *range(step + 25, step + 35)]
+    agent, truth = Agent("r", LENS, Settings(), CPU), route(0, FRAMES)
+    for i, number in enumerate(numbers[:11]):
+        tracked = agent.track(i, replace(frames(0)[number], stamp=i / 30))
+    moved = poses.invert(truth[step]) @ truth[numbers[10]]
+    assert tracked is None or poses.distance_and_angle(tracked.segment_from_camera, moved)[0] < 0.01
+
+
+def test_a_dark_start_or_a_depth_dropout_makes_no_keyframe():
+    seen = list(frames(0)[:30])
+    seen[0] = replace(seen[0], color=seen[0].color // 20)
+    for i in range(5, 30, 2):
+        seen[i] = replace(seen[i], depth=seen[i].depth * (np.arange(LENS.raw.width) < 35))
+    keyframes = of_kind(KeyframeMessage, drive("r", enumerate(seen)))
+    assert keyframes[0].frame == 1
+    assert {each.segment.number for each in keyframes} == {0}
+    assert all(each.frame < 5 or each.frame % 2 == 0 for each in keyframes)
+
+
 def test_cleaning_keeps_edges_and_drops_what_drifts_between_them():
     line = np.array([1, 1, 1.5, 2, 2, 3, 3, np.nan, np.inf, -1, 0.1, 50], np.float32)
     expected = np.tile([1, 1, 0, 2, 2, 3, 3, 0, 0, 0, 0, 0], (4, 1))

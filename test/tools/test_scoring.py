@@ -37,3 +37,9 @@ def test_psnr_counts_every_pixel_and_depth_only_the_measured():
     color[:8], measured[:8] = 151, 0
     found = score_image(color, np.full_like(measured, 1.02), photo, measured)
     assert (found.psnr, found.depth_l1_cm) == pytest.approx((20, 2), rel=1e-4)
+
+
+def test_a_straight_path_has_its_true_rotation_error():
+    truth = poses.from_twist(np.outer(np.arange(20), [0, 0, 0, 0.1, 0, 0]))
+    estimated = poses.from_twist(np.array([1.0, 0, 0, 2, 3, 4])) @ truth
+    assert joint_error(estimated, truth).rotation_degrees < 1e-6

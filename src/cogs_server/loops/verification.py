@@ -2,18 +2,16 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from cogs_core import poses
+from cogs_core.alignment.likeness import likeness
 from cogs_core.alignment.residuals import Counts, Noise, accumulate
 from cogs_core.alignment.solver import Alignment, Target, align
-from cogs_core.alignment.surface import INTENSITY, INVERSE_DEPTH, Level, Surface
-from cogs_core.arrays import Array
+from cogs_core.alignment.surface import Level, Surface
 from cogs_core.poses import Pose
 
 _GATE = 0.05  # relative difference in depth
-_DETAIL = 3.0  # pixels; shading coarser than this does not count as likeness
 
 
 class Agreement(NamedTuple):
@@ -27,8 +25,8 @@ class Agreement(NamedTuple):
 def verify(source: Surface, target: Surface, guess: Pose) -> Alignment | None:
     """Align from a guess at `target_from_source`, and accept only a fit that leaves no doubt."""
     found = align(source, [Target(target, np.eye(4))], guess)
-    overlap, conflict, likeness = agreement(source, target, found.world_from_source)
-    return found if overlap > 0.15 and conflict < 0.08 and likeness > 0.6 else None
+    overlap, conflict, alike = agreement(source, target, found.world_from_source)
+    return found if overlap > 0.15 and conflict < 0.08 and alike > 0.6 else None
 
 
 def agreement(source: Surface, target: Surface, target_from_source: Pose) -> Agreement:
@@ -38,7 +36,7 @@ def agreement(source: Surface, target: Surface, target_from_source: Pose) -> Agr
     return Agreement(
         overlap=min(each.matched / max(each.sampled, 1) for each in counts),
         conflict=max(1 - each.matched / max(each.unhidden, 1) for each in counts),
-        likeness=min(_likeness(*direction) for direction in directions),
+        likeness=min(likeness(*direction).correlation for direction in directions),
     )
 
 
@@ -47,26 +45,3 @@ def compare(
 ) -> Counts:
     """Count how the source's points lie against the target's surface."""
     return accumulate(source, target, target_from_source, 1.0, Noise(1.0, 1.0), gate, stride).counts
-
-
-def _likeness(source: Level, target: Level, target_from_source: Pose) -> float:
-    u, v = np.meshgrid(np.arange(source.camera.width), np.arange(source.camera.height))
-    points = source.camera.unproject(u, v, 1 / source.pixels[..., INVERSE_DEPTH])
-    points = poses.transform(target_from_source, points)
-    there = [
-        np.nan_to_num(x, nan=-1).clip(-1, 1e4).astype(np.float32)
-        for x in target.camera.project(points)
-    ]
-    planes = np.ascontiguousarray(target.pixels[..., [INVERSE_DEPTH, INTENSITY]])
-    warped = cv2.remap(planes, there[0], there[1], cv2.INTER_LINEAR)
-    shared = (abs(points[..., 2] * warped[..., 0] - 1) < _GATE).astype(np.float32)
-
-    def blur(image: Array, sigma: float) -> Array:
-        weight = cv2.GaussianBlur(shared, (0, 0), sigma) + 1e-6
-        return np.asarray(cv2.GaussianBlur(image * shared, (0, 0), sigma) / weight)
-
-    a, b = (
-        ((blur(image, 0.8) - blur(image, _DETAIL)) * shared).ravel()
-        for image in (source.pixels[..., INTENSITY], np.nan_to_num(warped[..., 1]))
-    )
-    return float(a @ b / np.sqrt((a @ a) * (b @ b) + 1e-12))

@@ -1,5 +1,6 @@
 """The TUM text tables: image lists and trajectories."""
 
+import logging
 import math
 import re
 from collections.abc import Callable
@@ -12,6 +13,8 @@ from cogs_core import poses
 from cogs_core.arrays import Float64
 from cogs_core.errors import InputError
 from cogs_core.poses import Pose
+
+log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
@@ -50,12 +53,12 @@ def _read_table(
     except (OSError, UnicodeError) as error:
         cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
         raise InputError(f"Cannot read {path}: {cause}. It must list '{columns}'.") from None
-    rows = {}
+    rows = []
     for number, line in enumerate(lines, start=1):
         if text := line.partition("#")[0].strip():
             try:
                 stamp, rest = _SEPARATOR.split(text, maxsplit=1)
-                rows[_number(stamp)] = parse(rest)
+                rows.append((_number(stamp), parse(rest)))
             except ValueError:
                 raise InputError(
                     f"{path}, line {number}: expected '{columns}' but found {text[:80]!r}. "
@@ -63,8 +66,11 @@ def _read_table(
                 ) from None
     if not rows:
         raise InputError(f"{path} is empty. It must list '{columns}'.")
-    stamps = sorted(rows)
-    return np.array(stamps), [rows[stamp] for stamp in stamps]
+    by_stamp = dict(rows)
+    if clashes := sum(value != by_stamp[stamp] for stamp, value in rows):
+        log.warning("%s: skipped %d lines whose stamp comes again later.", path, clashes)
+    stamps = sorted(by_stamp)
+    return np.array(stamps), [by_stamp[stamp] for stamp in stamps]
 
 
 def _number(text: str) -> float:

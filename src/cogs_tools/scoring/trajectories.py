@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from cogs_core import poses
 from cogs_core.arrays import Float64, Mask
@@ -10,6 +11,7 @@ from cogs_core.poses import Pose
 
 _MAX_GAP = 0.1  # seconds of ground truth that may be interpolated over
 _SAME_STAMP = 1e-3
+_STRAIGHT = 0.01  # metres, RMS from a line
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,15 @@ def joint_error(estimated: Pose, truth: Pose) -> TrajectoryError:
     """Compare poses [N, 4, 4] after the rigid motion, without scale, that fits positions best."""
     truth_from_world = poses.fit_rigid(truth[:, :3, 3], estimated[:, :3, 3])
     metres, radians = poses.distance_and_angle(truth, truth_from_world @ estimated)
+    if _is_straight(truth[:, :3, 3]):  # positions then leave a rotation free
+        turn = Rotation.from_matrix((truth @ poses.invert(estimated))[:, :3, :3]).mean()
+        turned = poses.from_parts(turn.as_matrix(), np.zeros(3)) @ estimated
+        radians = poses.distance_and_angle(truth, turned)[1]
     return TrajectoryError(100 * _rms(metres), float(np.degrees(_rms(radians))), len(truth))
+
+
+def _is_straight(positions: Float64) -> bool:
+    return bool(np.linalg.eigvalsh(np.cov(positions.T, bias=True))[1] < _STRAIGHT**2)
 
 
 def _rms(values: Float64) -> float:

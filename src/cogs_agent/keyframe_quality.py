@@ -1,0 +1,26 @@
+"""Which frames are good enough to be keyframes, on which tracking and the map then depend."""
+
+from cogs_core.alignment.surface import INTENSITY, Surface
+
+_MIN_COVERAGE = 0.1  # share of the image that needs depth
+_DROPOUT = 0.6  # of the recent coverage; a frame with less has lost its depth for a moment
+_SMOOTHING = 0.2  # a frame's weight in the recent coverage
+_DARK, _WARM_UP = 0.1, 0.5  # mean intensity, and the seconds that auto-exposure gets to mend it
+
+
+class KeyframeQuality:
+    def __init__(self) -> None:
+        self._recent_coverage = 0.0
+        self._first_stamp: float | None = None
+
+    def suffices(self, stamp: float, surface: Surface) -> bool:
+        """Judge the next frame."""
+        coverage, recent = surface.coverage, self._recent_coverage
+        self._recent_coverage += _SMOOTHING * (coverage - recent)
+        if self._first_stamp is None:
+            self._first_stamp = stamp
+        # The first keyframe sets the scale of the map's colours.
+        warming_up = 0 <= stamp - self._first_stamp < _WARM_UP
+        if warming_up and surface.levels[-1].pixels[..., INTENSITY].mean() < _DARK:
+            return False
+        return coverage > max(_MIN_COVERAGE, _DROPOUT * recent)
