@@ -17,8 +17,8 @@ from cogs_core.settings import Tracking
 
 _MIN_OVERLAP = 0.15  # share of a frame's points that must lie on the model
 _MIN_AGREEMENT = 0.6  # the same, of those that land where the model has depth
-_LEVEL, _MIN_LIKENESS = 2, 0.5
-_PLAIN = 0.004  # contrast under which a view's detail is mostly noise
+_LEVEL, _MIN_LIKENESS = 1, 0.6
+_PLAIN = 0.01  # contrast under which sensor noise may hide that two views are alike
 _GAP = 0.05  # seconds since the last tracked frame
 _MODEL_OVERLAP = 0.4  # an older keyframe that sees less of the newest stays out of the model
 

@@ -88,13 +88,12 @@ def test_a_camera_carried_elsewhere_begins_a_new_segment():
     assert len(located) > 20
 
 
-@pytest.mark.parametrize("step", [0, 5, 10, 15])
-def test_another_corner_of_the_room_is_not_taken_for_the_last_one(step):
-    numbers = [*range(step, step + 10), *range(step + 25, step + 35)]
+@pytest.mark.parametrize("start", range(26, 36, 2))
+def test_another_corner_of_the_room_is_not_taken_for_the_last_one(start):
     agent, truth = Agent("r", LENS, Settings(), CPU), route(0, FRAMES)
-    for i, number in enumerate(numbers[:11]):
-        tracked = agent.track(i, replace(frames(0)[number], stamp=i / 30))
-    moved = poses.invert(truth[step]) @ truth[numbers[10]]
+    for number in [*range(10), start]:
+        tracked = agent.track(number, frames(0)[number])
+    moved = poses.invert(truth[0]) @ truth[start]
     assert tracked is None or poses.distance_and_angle(tracked.segment_from_camera, moved)[0] < 0.01
 
 

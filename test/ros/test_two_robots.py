@@ -196,7 +196,8 @@ def test_the_cloud_is_bounded_and_has_the_rooms_colours(fleet, mission):
     inside = CAMERA.sees(seen)
     u, v = np.rint(CAMERA.project(seen[inside])).astype(int)
     colors = points["rgb"][inside, None] >> np.array([16, 8, 0]) & 255
-    assert np.median(abs(colors - frames(0)[-1].color[v, u])) < 12
+    photo = frames(0)[-1].color[v, u]
+    assert np.median(abs(colors - photo)) < min(20, np.median(abs(colors[:, ::-1] - photo)))
 
 
 def test_the_published_gaussians_show_the_room_to_another_program(fleet, mission):

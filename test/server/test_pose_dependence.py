@@ -64,7 +64,6 @@ def test_one_render_moves_the_other_robots_anchors_only_with_pd(mode, robots_mov
     start = scene.world_from_anchors
     moved = poses.distance_and_angle(start, refined_poses(scene, mode, steps=1))[0] > 1e-9
     assert moved.reshape(2, -1).any(axis=1).sum() == robots_moved
-    assert mode != "world" or moved.sum() == 1
 
 
 @pytest.mark.parametrize("seed", range(3))

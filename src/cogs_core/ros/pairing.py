@@ -17,11 +17,13 @@ class Pairer:
     def __init__(self) -> None:
         self._colors: deque[Message] = deque(maxlen=_KEPT)
         self._depths: deque[Message] = deque(maxlen=_KEPT)
+        self._last = [0.0, 0.0]  # stamps of colour and depth
 
     def add(self, message: Message, is_depth: bool) -> list[tuple[Message, Message]]:
         """Return the (colour, depth) pairs that a message completes."""
         stream, other = (self._depths, self._colors) if is_depth else (self._colors, self._depths)
-        if stream and stamp_of(message) < stamp_of(stream[-1]):  # a clock was reset
+        before, self._last[is_depth] = self._last[is_depth], stamp_of(message)
+        if stamp_of(message) < before:  # a clock was reset
             stream.clear()
             while other and stamp_of(other[0]) > stamp_of(message) + _SKEW:
                 other.popleft()

@@ -26,7 +26,7 @@ _FIELDS = [
     PointField(name=name, offset=4 * index, datatype=PointField.FLOAT32, count=1)
     for index, name in enumerate(["x", "y", "z", "rgb"])
 ]
-_SOLID = -1.0  # logit of opacity; fainter Gaussians make no points
+_SOLID = -2.0  # logit of opacity; fainter Gaussians make no points
 _PATH_POSES = 1000
 
 
