@@ -26,10 +26,11 @@ class Stage(NamedTuple):
     gate: float  # relative difference in depth
     iterations: int
     tolerance: float  # a step shorter than this, in metres and radians, ends the stage
+    all_targets: bool  # or only the first, which is enough to find the basin
 
 
-COARSE = (Stage(3, 1, 0.2, 12, 2e-3), Stage(2, 1, 0.1, 8, 1e-3))
-FINE = (Stage(1, 2, 0.05, 6, 4e-4), Stage(0, 3, 0.04, 4, 2e-4))
+COARSE = (Stage(3, 1, 0.2, 12, 2e-3, False), Stage(2, 1, 0.1, 8, 1e-3, False))
+FINE = (Stage(1, 2, 0.05, 6, 4e-4, True), Stage(0, 3, 0.04, 4, 2e-4, True))
 
 
 class Target(NamedTuple):
@@ -61,15 +62,17 @@ def align(
     """
     targets_from_world = [poses.invert(target.world_from_camera) for target in targets]
     noise, moved = _FIRST_NOISE, np.zeros(6)
-    for level, stride, gate, iterations, tolerance in stages:
+    for level, stride, gate, iterations, tolerance, all_targets in stages:
+        used = targets if all_targets else targets[:1]
+        stride += len(used) > 1  # each target takes other pixels, so together they miss few
         for _ in range(iterations):
-            gains = [target.exposure / exposure for target in targets]
+            gains = [target.exposure / exposure for target in used]
             sums = [
                 accumulate(
                     source.levels[level], target.surface.levels[level],
                     targets_from_world[i] @ world_from_source, gains[i], noise, gate, stride, 4 * i,
                 )
-                for i, target in enumerate(targets)
+                for i, target in enumerate(used)
             ]  # fmt: skip
             noise, system = _weigh(sums)
             step = -np.linalg.solve(system[:6, :6] + prior, system[:6, 6] + prior @ moved)
