@@ -6,10 +6,10 @@ from itertools import combinations
 import numpy as np
 
 from cogs_core import poses
+from cogs_core.alignment.features import detect_features, estimate_pose
 from cogs_core.alignment.surface import Surface
 from cogs_core.devices import set_up_device
 from cogs_core.kernels.threads import parallel_map
-from cogs_server.loops.features import detect_features, estimate_pose
 from cogs_server.loops.verification import compare, verify
 from cogs_tools.recordings.tables import read_trajectory
 from cogs_tools.recordings.tum import TumRecording

@@ -7,23 +7,29 @@ from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from cogs_agent.depth_cleaning import clean_depth
+from cogs_agent.grip import slippery_directions
 from cogs_agent.keyframe_quality import KeyframeQuality
-from cogs_agent.mapper import Keyframe, Mapper
+from cogs_agent.keyframes import Keyframes, Snapshot
+from cogs_agent.mapper import Mapper
+from cogs_agent.model import Glance
 from cogs_agent.odometry import Bearings, Odometry
+from cogs_agent.timing import Timing
 from cogs_agent.tracker import Tracked, Tracker
 from cogs_core import poses
-from cogs_core.alignment.surface import Surface
+from cogs_core.alignment.surface import Planes
 from cogs_core.frame import Frame
 from cogs_core.lens import Lens
 from cogs_core.poses import Pose
 from cogs_core.settings import Settings
+from cogs_core.shutter import Shutter
 from cogs_core.wire import messages
 from cogs_core.wire.messages import FrameReport, FramesMessage, Located, Message, SegmentId
 
-_PATIENCE = 0.09  # seconds of lost frames after which the old model is given up
+_PATIENCE = 0.12  # seconds without a tracked frame after which the old model is given up
 _PATIENCE_ON_WHEELS = 0.5  # wheel odometry keeps the model within reach for longer
 _REST = 10.0  # seconds without a keyframe after which the open submap is sent
 _REPORTS_PER_MESSAGE = 30
@@ -53,10 +59,9 @@ class Agent:
         self._mapper = Mapper(self._lens, settings, device, self._send)
         self._segment = SegmentId(robot, secrets.token_hex(8), 0)
         self._tracker: Tracker | None = None
-        self._quality = KeyframeQuality()
-        self._keyframe: Keyframe | None = None  # the segment's last
+        self._keyframes = Keyframes(self._segment, self._mapper.waiting.append)
+        self._timing, self._quality = Timing(), KeyframeQuality()
         self._reports: list[FrameReport] = []
-        self._lost_since: float | None = None
 
     def track(
         self,
@@ -67,17 +72,18 @@ class Agent:
     ) -> Tracked | None:
         """Locate the camera's `number`th frame in the current segment; None if it is lost."""
         frame, stamp, wheels = self._prepare(frame), frame.stamp, bearings.odom_from_camera
-        surface = Surface.of(frame, self._lens.pinhole)
-        tracked = self._tracker.track(stamp, surface, wheels) if self._tracker else None
-        usable = self._quality.suffices(stamp, surface) and may_be_keyframe
-        if begins := usable and not tracked and self._gives_up(stamp, wheels):
-            tracked = self._begin_segment(stamp, wheels)
+        planes = Planes.of(frame, self._lens.pinhole)
+        glance = Glance.of(planes, self._shutter(frame), frame.depth_lag)
+        tracked = self._tracker.track(stamp, planes, glance, wheels) if self._tracker else None
+        self._keyframes.release()
+        usable = self._quality.suffices(stamp, glance.surface) and may_be_keyframe
+        if usable and not tracked and self._should_begin(stamp, glance, wheels):
+            tracked = self._begin_segment(stamp, glance, wheels)
         self.odometry.update(stamp, tracked, bearings)
-        if self._tracker and tracked and usable and (begins or self._needs_keyframe(tracked)):
-            self._tracker.add_keyframe(surface)
-            self._add_keyframe(number, frame, tracked)
-        elif self._keyframe and stamp - self._keyframe.frame.stamp > _REST:
-            self._mapper.close_soon()
+        if self._tracker and tracked and usable:
+            self._consider_as_keyframe(number, frame, self._tracker)
+        if (last := self._keyframes.last) and stamp - last.snapshot.frame.stamp > _REST:
+            self._close_submap()
         self._report(number, stamp, tracked)
         return tracked
 
@@ -89,7 +95,7 @@ class Agent:
 
     def flush(self) -> None:
         """Have all that is unsent sent, the open submap by the next `map`. Tracking may go on."""
-        self._mapper.close_soon()
+        self._close_submap()
         self._send_reports()
 
     def finish(self) -> None:
@@ -101,41 +107,47 @@ class Agent:
         frame = self._lens.undistort(replace(frame, depth=depth))
         return replace(frame, depth=frame.depth * self._lens.visible) if self._lens.mask else frame
 
-    def _needs_keyframe(self, tracked: Tracked) -> bool:
-        return (
-            tracked.overlap < self._settings.keyframe_overlap or self.odometry.wheels_have_slipped()
-        )
+    def _shutter(self, frame: Frame) -> Shutter:
+        velocity = self._tracker.motion.velocity if self._tracker else np.zeros(6)
+        return self._timing.shutter(velocity, frame.depth_lag)
 
-    def _gives_up(self, stamp: float, wheels: Pose | None) -> bool:
-        if self._tracker is None:
-            return True
+    def _should_begin(self, stamp: float, glance: Glance, wheels: Pose | None) -> bool:
+        """Tell whether to give the model up for a frame that does not fit it."""
+        if wheels is None and len(slippery_directions(glance.surface)):
+            return False
         patience = _PATIENCE if wheels is None else _PATIENCE_ON_WHEELS
-        return self._lost_since is not None and not 0 < stamp - self._lost_since < patience
+        return self._tracker is None or not 0 < stamp - self._tracker.stamp < patience
 
-    def _begin_segment(self, stamp: float, wheels: Pose | None) -> Tracked:
+    def _begin_segment(self, stamp: float, glance: Glance, wheels: Pose | None) -> Tracked:
         if self._tracker is not None:
+            self._keyframes.flush()
             self._send_reports()
             last = self._segment
             self._segment = SegmentId(last.robot, last.session, last.number + 1)
-        self._tracker, self._keyframe = Tracker(self._settings, stamp, wheels), None
+            self._keyframes = Keyframes(self._segment, self._mapper.waiting.append)
+        self._tracker = Tracker(self._settings, self._timing, stamp, glance, wheels)
         return self._tracker.latest
 
-    def _add_keyframe(self, frame_number: int, frame: Frame, tracked: Tracked) -> None:
-        number = self._keyframe.number + 1 if self._keyframe else 0
-        pose, grounding = tracked.segment_from_camera, self.odometry.ground_keyframe()
-        self._keyframe = Keyframe(self._segment, number, frame_number, frame, pose, grounding)
-        self._mapper.waiting.append(self._keyframe)
+    def _consider_as_keyframe(self, number: int, frame: Frame, tracker: Tracker) -> None:
+        snapshot = Snapshot(number, frame, tracker.reference, self.odometry.grounding())
+        moved_on = tracker.latest.overlap < self._settings.keyframe_overlap
+        if moved_on or self._keyframes.last is None or self.odometry.wheels_have_slipped():
+            tracker.add_keyframe()
+            self.odometry.note_keyframe()
+            self._keyframes.add(snapshot)
+        else:
+            self._keyframes.keep_spare(snapshot)
+
+    def _close_submap(self) -> None:
+        self._keyframes.flush()
+        self._mapper.close_soon()
 
     def _report(self, number: int, stamp: float, tracked: Tracked | None) -> None:
         located = None
-        if tracked and self._keyframe:
-            relative = (
-                poses.invert(self._keyframe.segment_from_camera) @ tracked.segment_from_camera
-            )
-            located = Located(self._keyframe.number, poses.to_tum(relative).tolist())
-            self._lost_since = None
-        elif self._lost_since is None:
-            self._lost_since = stamp
+        if tracked and (keyframe := self._keyframes.last):
+            keyframe_from_segment = poses.invert(keyframe.snapshot.segment_from_camera)
+            relative = keyframe_from_segment @ tracked.segment_from_camera
+            located = Located(keyframe.number, poses.to_tum(relative).tolist())
         self._reports.append(FrameReport(number, stamp, located))
         if len(self._reports) == _REPORTS_PER_MESSAGE:
             self._send_reports()

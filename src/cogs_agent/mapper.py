@@ -2,29 +2,18 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
 
 import torch
 
+from cogs_agent.keyframes import Keyframe
 from cogs_agent.submap import Submap
 from cogs_core import poses
-from cogs_core.frame import Frame
 from cogs_core.lens import Lens
 from cogs_core.mapping.view import View
-from cogs_core.poses import Pose
 from cogs_core.settings import Settings
 from cogs_core.wire.codecs import encode_color, encode_depth
-from cogs_core.wire.messages import Grounding, KeyframeMessage, Message, SegmentId
-
-
-@dataclass(frozen=True)
-class Keyframe:
-    segment: SegmentId
-    number: int
-    frame_number: int
-    frame: Frame  # undistorted and cleaned
-    segment_from_camera: Pose
-    grounding: Grounding
+from cogs_core.wire.messages import KeyframeMessage, Message
 
 
 class Mapper:
@@ -65,18 +54,20 @@ class Mapper:
             self._submap = None
 
     def _take(self, keyframe: Keyframe) -> None:
-        segment, frame, pose = keyframe.segment, keyframe.frame, keyframe.segment_from_camera
+        segment, snapshot = keyframe.segment, keyframe.snapshot
+        frame = snapshot.shutter.steady(snapshot.frame, self._lens.pinhole)
+        pose = snapshot.segment_from_camera
         submap = keyframe.number // self._settings.submaps.keyframes
         self._send(
             KeyframeMessage(
                 segment=segment,
                 number=keyframe.number,
                 submap=submap,
-                frame=keyframe.frame_number,
+                frame=snapshot.frame_number,
                 stamp=frame.stamp,
                 segment_from_camera=poses.to_tum(pose).tolist(),
-                grounding=keyframe.grounding,
-                lens=self._lens,
+                grounding=snapshot.grounding,
+                lens=replace(self._lens, readout=snapshot.shutter.readout),
                 color=encode_color(frame.color),
                 depth=encode_depth(frame.depth),
             )

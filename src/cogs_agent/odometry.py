@@ -68,11 +68,15 @@ class Odometry:
         metres, radians = poses.distance_and_angle(external, self._wheels_from_odom @ self._now[1])
         return bool(metres > _SLIP_METRES or radians > _SLIP_RADIANS)
 
-    def ground_keyframe(self) -> Grounding:
+    def note_keyframe(self) -> None:
         """Note that the last frame is a keyframe, whose error later frames inherit."""
         pose, external = self._now[1], self._bearings.odom_from_camera
         self._drift = self._drift + _carry(pose, self._step)
         self._wheels_from_odom = None if external is None else external @ poses.invert(pose)
+
+    def grounding(self) -> Grounding:
+        """Return how the last frame lies in the robot's own frames."""
+        pose, external = self._now[1], self._bearings.odom_from_camera
         return Grounding(
             odom_frame=self._frame,
             odom_from_camera=poses.to_tum(pose if external is None else external).tolist(),

@@ -1,16 +1,21 @@
-"""Frame-to-model tracking through one segment. The model is the recent keyframes."""
+"""Frame-to-model tracking through one segment."""
 
-from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from cogs_agent.grip import slippery_directions
+from cogs_agent.model import Glance, Model, Reference, share_seen
 from cogs_agent.motion import ConstantVelocity
+from cogs_agent.timing import Timing
 from cogs_core import poses
+from cogs_core.alignment.features import estimate_pose
 from cogs_core.alignment.likeness import likeness
-from cogs_core.alignment.residuals import Counts
-from cogs_core.alignment.solver import Alignment, Target, align
-from cogs_core.alignment.surface import Surface
+from cogs_core.alignment.residuals import Noise
+from cogs_core.alignment.solver import COARSE, FINE, Alignment, Target, align
+from cogs_core.alignment.surface import Planes
 from cogs_core.arrays import Float64
 from cogs_core.poses import Pose
 from cogs_core.settings import Tracking
@@ -18,9 +23,11 @@ from cogs_core.settings import Tracking
 _MIN_OVERLAP = 0.15  # share of a frame's points that must lie on the model
 _MIN_AGREEMENT = 0.6  # the same, of those that land where the model has depth
 _LEVEL, _MIN_LIKENESS = 1, 0.6
+_SURE_LIKENESS = 0.75  # such texture vouches for a fit even if something blocks most of the view
 _PLAIN = 0.01  # contrast under which sensor noise may hide that two views are alike
 _GAP = 0.05  # seconds since the last tracked frame
-_MODEL_OVERLAP = 0.4  # an older keyframe that sees less of the newest stays out of the model
+_RESTEADY = 2e-3  # radians by which the predicted velocity may have bent a frame wrongly
+_MAX_COAST = 0.5  # seconds for which constant velocity may stand in for what images do not show
 
 
 @dataclass(frozen=True)
@@ -31,72 +38,147 @@ class Tracked:
     information: Float64 | None = None  # [6, 6]; None for the frame that begins a segment
 
 
+class Attempt(NamedTuple):
+    guess: Pose
+    references: list[Reference]
+    prior: Float64 | None = None  # [6, 6]: the guess's information, if it is a prediction
+
+
 class Tracker:
-    def __init__(self, settings: Tracking, stamp: float, odom_from_camera: Pose | None) -> None:
-        """Begin a segment at the present frame, which must then be added as a keyframe."""
-        self._settings = settings
-        self._window: deque[Target] = deque(maxlen=settings.window)
-        self._motion = ConstantVelocity(stamp, np.eye(4))
+    def __init__(
+        self,
+        settings: Tracking,
+        timing: Timing,
+        stamp: float,
+        first: Glance,
+        odom_from_camera: Pose | None,
+    ) -> None:
+        """Begin a segment at the present frame, which must then be made a keyframe."""
+        self._settings, self._timing, self._model = settings, timing, Model(settings)
+        self.motion = ConstantVelocity(stamp, np.eye(4))
         self.latest = Tracked(np.eye(4), 1.0, 1.0)
-        self._stamp, self._odom_from_latest = stamp, odom_from_camera
-        self._model: list[Target] = []
+        # The latest frame, and what it was aligned to.
+        self.reference = Reference(first, Target(first.surface, np.eye(4)), np.zeros(6))
+        self._aligned_to: tuple[Reference, Noise] | None = None
+        self.stamp = self._gripped_at = stamp
+        self._odom_from_latest = odom_from_camera
 
     def track(
-        self, stamp: float, surface: Surface, odom_from_camera: Pose | None
+        self, stamp: float, planes: Planes, glance: Glance, odom_from_camera: Pose | None
     ) -> Tracked | None:
         """Locate a frame, or return None if it does not fit the model.
 
         Wheel odometry's `odom_from_camera`, if there is one, gives the motion prior.
         """
-        predicted, prior = self._motion.predict(stamp)
-        if odom_from_camera is not None and self._odom_from_latest is not None:
+        predicted, prior = self.motion.predict(stamp)
+        if on_wheels := odom_from_camera is not None and self._odom_from_latest is not None:
             moved = poses.invert(self._odom_from_latest) @ odom_from_camera
             predicted = self.latest.segment_from_camera @ moved
-        found = align(surface, self._model, predicted, self.latest.exposure, prior)
-        if retried := not _fits(found.counts[0]):
-            # The prior may be what is wrong, as after a bump or a gap in the stream.
-            standing = self.latest.segment_from_camera
-            found = align(surface, self._model, standing, self.latest.exposure)
-            if not _fits(found.counts[0]):
-                return None
-        pose = poses.from_twist(poses.to_twist(found.world_from_source))  # sheds rounding
-        overlap, after_gap = self._overlap(surface, found), not 0 <= stamp - self._stamp < _GAP
-        in_doubt = retried or after_gap or overlap < self._settings.keyframe_overlap
-        if in_doubt and self._looks_different(surface, pose):
+        for attempt in self._attempts(glance, predicted, prior):
+            steadied, found = self._align(stamp, planes, glance, attempt)
+            overlap = self._overlap(steadied, attempt, found)
+            in_doubt = attempt.prior is None or not 0 <= stamp - self.stamp < _GAP
+            in_doubt |= overlap < self._settings.keyframe_overlap
+            if _fits(steadied, attempt.references[0].target, found, in_doubt):
+                break
+        else:
             return None
-        self._motion.update(stamp, pose)
-        self._stamp, self._odom_from_latest = stamp, odom_from_camera
+
+        slippery = slippery_directions(steadied.surface)
+        if on_wheels or not len(slippery):
+            self._gripped_at = stamp
+        elif abs(stamp - self._gripped_at) > _MAX_COAST:
+            return None
+        found = _coast(found, predicted, slippery)
+
+        pose = poses.from_twist(poses.to_twist(found.world_from_source))  # sheds rounding
+        self.motion.update(stamp, pose)
+        self._settle_velocity()
+        self.stamp, self._odom_from_latest = stamp, odom_from_camera
+        self.reference = Reference(
+            steadied, Target(steadied.surface, pose, found.exposure), self.motion.velocity
+        )
+        self._aligned_to = attempt.references[0], found.noise
         self.latest = Tracked(pose, found.exposure, overlap, found.information + prior)
         return self.latest
 
-    def add_keyframe(self, surface: Surface) -> None:
-        """Make the frame last tracked a keyframe, and choose the model around it."""
-        newest = Target(surface, self.latest.segment_from_camera, self.latest.exposure)
-        older = [each for each in self._window if _share_seen(each, newest) > _MODEL_OVERLAP]
-        # The oldest keyframes that still see the scene have drifted least.
-        self._model = [newest, *older[: self._settings.model_size - 1]]
-        self._window.append(newest)
+    def add_keyframe(self) -> None:
+        """Make the frame last tracked a keyframe."""
+        self._model.add(self.reference)
 
-    def _looks_different(self, surface: Surface, segment_from_camera: Pose) -> bool:
-        keyframe = self._model[0]
-        relative = poses.invert(keyframe.world_from_camera) @ segment_from_camera
-        found = likeness(surface.levels[_LEVEL], keyframe.surface.levels[_LEVEL], relative)
-        return found.contrast > _PLAIN and found.correlation < _MIN_LIKENESS
+    def _attempts(self, glance: Glance, predicted: Pose, prior: Float64) -> Iterator[Attempt]:
+        """Yield ways to start the alignment, the cheapest and likeliest first."""
+        model, last = self._model.keyframes, self.reference
+        yield Attempt(predicted, model, prior)
+        # The prediction may be what is wrong, as after a bump or a gap in the stream.
+        yield Attempt(last.target.world_from_camera, model)
+        for references in [model] if last is model[0] else [model, [last]]:
+            if references is not model:
+                yield Attempt(predicted, references, prior)
+            # Features reach further than dense alignment.
+            relative = estimate_pose(glance.features, references[0].glance.features)
+            if relative is not None:
+                yield Attempt(references[0].target.world_from_camera @ relative, references)
 
-    def _overlap(self, surface: Surface, found: Alignment) -> float:
+    def _align(
+        self, stamp: float, planes: Planes, glance: Glance, attempt: Attempt
+    ) -> tuple[Glance, Alignment]:
+        targets = [each.target for each in attempt.references]
+        pose, exposure = attempt.guess, self.latest.exposure
+        if not glance.shutter.takes_time:
+            return glance, align(glance.surface, targets, pose, exposure, attempt.prior)
+        # The frame was steadied by the predicted velocity, and a coarse fit tells a better one.
+        rough = align(glance.surface, targets, pose, exposure, attempt.prior, COARSE)
+        pose, exposure = rough.world_from_source, rough.exposure
+        shutter = replace(glance.shutter, velocity=self.motion.velocity_to(stamp, pose))
+        if shutter.bends(shutter.velocity - glance.shutter.velocity) > _RESTEADY:
+            glance = Glance.of(planes, shutter, glance.depth_lag)
+        return glance, align(glance.surface, targets, pose, exposure, attempt.prior, FINE)
+
+    def _overlap(self, glance: Glance, attempt: Attempt, found: Alignment) -> float:
         """Look both ways, as a camera that drives forward sees nothing the keyframe did not."""
-        counts, keyframe = found.counts[0], self._model[0]
-        here = Target(surface, found.world_from_source)
-        unoccluded = counts.matched / counts.compared
-        return min(_share_seen(keyframe, here) * unoccluded, _share_seen(here, keyframe))
+        if attempt.references is not self._model.keyframes:
+            return 0.0
+        counts, keyframe = found.counts[0], attempt.references[0].target
+        here = Target(glance.surface, found.world_from_source)
+        unoccluded = counts.matched / max(counts.compared, 1)
+        return min(share_seen(keyframe, here) * unoccluded, share_seen(here, keyframe))
+
+    def _settle_velocity(self) -> None:
+        """Give the frame before the mean of the steps to and from it, and learn from that."""
+        before = self.reference
+        if self._aligned_to is None:
+            before.velocity = self.motion.velocity
+        else:
+            before.velocity = (before.velocity + self.motion.velocity) / 2
+            self._timing.learn(before, *self._aligned_to)
 
 
-def _fits(counts: Counts) -> bool:
-    return counts.matched > max(_MIN_OVERLAP * counts.sampled, _MIN_AGREEMENT * counts.compared)
+def _fits(glance: Glance, target: Target, found: Alignment, in_doubt: bool) -> bool:
+    """Judge a fit by its geometry and, if there is any doubt, by its texture."""
+    counts = found.counts[0]
+    if counts.matched <= _MIN_OVERLAP * counts.sampled:
+        return False
+    agrees = counts.matched > _MIN_AGREEMENT * counts.compared
+    if agrees and not in_doubt:
+        return True
+    relative = poses.invert(target.world_from_camera) @ found.world_from_source
+    alike = likeness(glance.surface.levels[_LEVEL], target.surface.levels[_LEVEL], relative)
+    if alike.contrast <= _PLAIN:
+        return agrees
+    return alike.correlation > (_MIN_LIKENESS if agrees else _SURE_LIKENESS)
 
 
-def _share_seen(by: Target, of: Target) -> float:
-    """Return the share of one frame's points that lie in another's field of view."""
-    by_from_of = poses.invert(by.world_from_camera) @ of.world_from_camera
-    points = poses.transform(by_from_of, of.surface.sparse_points)
-    return float(by.surface.levels[0].camera.sees(points).sum() / max(len(points), 1))
+def _coast(found: Alignment, predicted: Pose, slippery: Float64) -> Alignment:
+    """Follow the prediction along directions [N, 3] on which the images say nothing."""
+    if not len(slippery):
+        return found
+    along = np.zeros((6, 6))
+    along[3:, 3:] = slippery.T @ slippery
+    short = poses.to_twist(poses.invert(found.world_from_source) @ predicted)
+    rest = np.eye(6) - along
+    return replace(
+        found,
+        world_from_source=found.world_from_source @ poses.from_twist(along @ short),
+        information=rest @ found.information @ rest,
+    )

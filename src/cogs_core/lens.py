@@ -22,6 +22,7 @@ class Lens:
     distortion: tuple[float, ...]  # OpenCV's order; empty if there is none
     pinhole: Camera  # of the undistorted images, which are as large and lose no raw pixel
     mask: bytes = b""  # a PNG of the raw size that is 0 where pixels are ignored
+    readout: float = 0.0  # seconds from the first row to the last; 0 for a global shutter
 
     @classmethod
     def of(cls, camera: Camera, distortion: tuple[float, ...] = ()) -> "Lens":
@@ -52,14 +53,14 @@ class Lens:
     def undistort(self, frame: Frame) -> Frame:
         if not self.distortion:
             return frame
-        color = _resample(frame.color, self._raw_pixels)
+        color = resample(frame.color, self._raw_pixels)
         # Interpolated depth would float between the two sides of an edge.
         depth = cv2.remap(frame.depth, *self._raw_pixels, cv2.INTER_NEAREST)
-        return Frame(frame.stamp, color, np.asarray(depth, np.float32))
+        return replace(frame, color=color, depth=np.asarray(depth, np.float32))
 
     def distort(self, color: Bytes) -> Bytes:
         """Return what the real camera shows of a pinhole image [H, W, 3]."""
-        return _resample(color, self._pinhole_pixels) if self.distortion else color
+        return resample(color, self._pinhole_pixels) if self.distortion else color
 
     @cached_property
     def visible(self) -> Mask:
@@ -84,6 +85,6 @@ class Lens:
         return self.raw.matrix, distortion, np.eye(3), self.pinhole.matrix, size
 
 
-def _resample(color: Bytes, pixels: tuple[Array, Array]) -> Bytes:
+def resample(color: Bytes, pixels: tuple[Array, Array]) -> Bytes:
     image = cv2.remap(color, *pixels, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
     return np.asarray(image, np.uint8)

@@ -8,6 +8,7 @@ import torch
 
 from cogs_core import poses
 from cogs_core.arrays import Array, Float64
+from cogs_core.frame import SHORTEST_STEP
 from cogs_core.mapping.scene import Scene
 from cogs_core.poses import Pose
 from cogs_server.model import Keyframe, Placement, by_segment
@@ -41,6 +42,16 @@ class Track:
     @property
     def robot(self) -> str:
         return self.keyframes[0].robot
+
+    def velocities(self) -> Float64:
+        """Return twists per second [N, 6]: the mean of the steps to and from each frame."""
+        path = self.world_from_cameras
+        if len(path) < 2:
+            return np.zeros((len(path), 6))
+        elapsed = np.diff(self.stamps).clip(SHORTEST_STEP)[:, None]
+        steps = poses.to_twist(poses.invert(path[:-1]) @ path[1:]) / elapsed
+        padded = np.pad(steps, [(1, 1), (0, 0)], "edge")
+        return np.asarray((padded[:-1] + padded[1:]) / 2)
 
 
 def read_components(store: Store) -> list[Component]:
@@ -83,13 +94,14 @@ def read_tracks(store: Store, component: Component) -> list[Track]:
         index_of = {keyframe.number: index for index, keyframe in enumerate(keyframes)}
         frames = [frame for frame in store.tracked_frames(segment) if frame.keyframe in index_of]
         numbers = np.array([frame.number for frame in frames], int)
-        before = np.array([index_of[frame.keyframe] for frame in frames], int)
+        taken = np.array([keyframe.frame for keyframe in keyframes])
+        before = np.searchsorted(taken, numbers, "right") - 1
         after = np.minimum(before + 1, len(keyframes) - 1)
         odometry = np.array([keyframe.segment_from_camera for keyframe in keyframes])
         relative = np.array([frame.keyframe_from_camera for frame in frames]).reshape(-1, 4, 4)
         corrections = component.poses_of(keyframes) @ poses.invert(odometry)
-        early, late = (corrections[end] @ odometry[before] @ relative for end in (before, after))
-        taken = np.array([keyframe.frame for keyframe in keyframes])
+        as_tracked = odometry[[index_of[frame.keyframe] for frame in frames]] @ relative
+        early, late = (corrections[end] @ as_tracked for end in (before, after))
         progress = (numbers - taken[before]) / np.maximum(taken[after] - taken[before], 1)
         stamps = np.array([frame.stamp for frame in frames])
         tracks.append(Track(keyframes, numbers, stamps, poses.interpolate(early, late, progress)))

@@ -17,6 +17,7 @@ from cogs_core.lens import Lens
 from cogs_core.mapping.picture import photograph
 from cogs_core.mapping.scene import Scene
 from cogs_core.poses import Pose
+from cogs_core.shutter import Shutter
 from cogs_server.components import largest_first, read_scene
 from cogs_server.result.folder import STORE
 from cogs_server.store import Store
@@ -33,9 +34,12 @@ class Shot:
     world_from_camera: Pose
     lens: Lens
     exposure: Tensor
+    shutter: Shutter
 
     def take(self) -> tuple[Bytes, Float32]:
-        return photograph(self.scene, self.world_from_camera, self.lens, self.exposure)
+        return photograph(
+            self.scene, self.world_from_camera, self.lens, self.exposure, self.shutter
+        )
 
 
 def plan_shots(store: Store, every: int | None, device: torch.device) -> list[Shot]:
@@ -48,12 +52,14 @@ def plan_shots(store: Store, every: int | None, device: torch.device) -> list[Sh
             taken = [keyframe.frame for keyframe in track.keyframes]
             known = np.array([exposure_of.get(each, np.zeros(6)) for each in track.keyframes])
             exposures = np.column_stack([np.interp(track.numbers, taken, part) for part in known.T])
-            lens = track.keyframes[0].lens
+            lens, velocities = track.keyframes[0].lens, track.velocities()
+            readouts = np.interp(track.numbers, taken, [k.lens.readout for k in track.keyframes])
             for i, number in enumerate(track.numbers.tolist()):
                 if is_nth(number, every) if every else number in taken:
                     exposure = scene.exposures.new_tensor(exposures[i])
-                    pose = track.world_from_cameras[i]
-                    shots.append(Shot(track.robot, track.stamps[i], scene, pose, lens, exposure))
+                    stamp, pose = track.stamps[i], track.world_from_cameras[i]
+                    shutter = Shutter(velocities[i], readouts[i])
+                    shots.append(Shot(track.robot, stamp, scene, pose, lens, exposure, shutter))
     return shots
 
 

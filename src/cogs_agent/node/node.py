@@ -126,11 +126,10 @@ def _give_way() -> None:
 
 
 def _load_kernels(device: torch.device) -> None:
-    """Map a wall, so that the first real frames do not wait for the compiler."""
+    """Map a tiled wall, so that the first real frames do not wait for the compiler."""
     agent = Agent("wall", Lens.of(Camera(160, 120, 100, 100, 80, 60)), Settings(), device)
-    for number in range(2):
-        agent.track(
-            number,
-            Frame(number, np.zeros((120, 160, 3), np.uint8), np.ones((120, 160), np.float32)),
-        )
+    tiles = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
+    color, depth = tiles.repeat(20, axis=0).repeat(20, axis=1), np.ones((120, 160), np.float32)
+    for number in range(3):
+        agent.track(number, Frame(number / 30, np.roll(color, number, axis=1), depth, 0.01))
     agent.finish()

@@ -53,13 +53,14 @@ def align(
     targets: Sequence[Target],
     world_from_source: Pose,
     exposure: float = 1.0,
-    prior: Float64 = _DAMPING,
+    prior: Float64 | None = None,
     stages: Sequence[Stage] = COARSE + FINE,
 ) -> Alignment:
     """Find the source's pose and exposure, starting from the given ones.
 
     `prior` [6, 6] is the information of the starting pose.
     """
+    prior = _DAMPING if prior is None else prior
     targets_from_world = [poses.invert(target.world_from_camera) for target in targets]
     noise, moved = _FIRST_NOISE, np.zeros(6)
     for level, stride, gate, iterations, tolerance, all_targets in stages:
@@ -74,7 +75,8 @@ def align(
                 )
                 for i, target in enumerate(used)
             ]  # fmt: skip
-            noise, system = _weigh(sums)
+            noise, (of_depth, of_intensity) = term_weights(sums)
+            system = np.sum([of_depth * g + of_intensity * p for g, p, _ in sums], axis=0)
             step = -np.linalg.solve(system[:6, :6] + prior, system[:6, 6] + prior @ moved)
             world_from_source, moved = world_from_source @ poses.from_twist(step), moved + step
             exposure /= _gain_change(sums, gains)
@@ -84,16 +86,17 @@ def align(
     return Alignment(world_from_source, exposure, system[:6, :6], noise, counts)
 
 
-def _weigh(sums: list[Sums]) -> tuple[Noise, Float64]:
-    """Estimate each term's noise from its residuals, and add up the terms accordingly."""
-    geometric, photometric = np.sum([(each.geometric, each.photometric) for each in sums], axis=0)
+def term_weights(sums: list[Sums]) -> tuple[Noise, tuple[float, float]]:
+    """Estimate each term's noise from its residuals, and the factor that makes it information."""
+    geometric = sum(each.geometric[6, 6] for each in sums)
+    photometric = sum(each.photometric[6, 6] for each in sums)
     counts = Counts(*map(sum, zip(*(each.counts for each in sums), strict=True)))
     noise = Noise(
-        max((geometric[6, 6] / max(counts.geometric, 1)) ** 0.5, _LEAST_NOISE.depth),
-        max((photometric[6, 6] / max(counts.photometric, 1)) ** 0.5, _LEAST_NOISE.intensity),
+        max((geometric / max(counts.geometric, 1)) ** 0.5, _LEAST_NOISE.depth),
+        max((photometric / max(counts.photometric, 1)) ** 0.5, _LEAST_NOISE.intensity),
     )
-    system = geometric / noise.depth**2 + _PHOTOMETRIC_WEIGHT * photometric / noise.intensity**2
-    return noise, system * _INDEPENDENT_RESIDUALS / max(counts.sampled, 1)
+    worth = _INDEPENDENT_RESIDUALS / max(counts.sampled, 1)
+    return noise, (worth / noise.depth**2, worth * _PHOTOMETRIC_WEIGHT / noise.intensity**2)
 
 
 def _gain_change(sums: list[Sums], gains: list[float]) -> float:

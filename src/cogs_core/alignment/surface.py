@@ -35,21 +35,42 @@ class Level(NamedTuple):
     pixels: Float32  # [H, W, CHANNELS]
 
 
+class Planes(NamedTuple):
+    """What a level is made from."""
+
+    camera: Camera
+    intensity: Float32  # [H, W]
+    inverse_depth: Float32  # [H, W]; 0 where unknown
+
+    @classmethod
+    def of(cls, frame: Frame, camera: Camera) -> "Planes":
+        """Return a frame at the size of the finest level."""
+        intensity = cv2.cvtColor(frame.color, cv2.COLOR_RGB2GRAY) * np.float32(1 / 255)
+        planes = cls(camera, intensity, inverse(frame.depth))
+        while planes.intensity.size > _MAX_PIXELS:
+            planes = planes.halved()
+        return planes
+
+    def halved(self) -> "Planes":
+        camera, intensity, inverse_depth = self
+        return Planes(camera.halved(), *_halve(intensity, inverse_depth, camera.intrinsics[0]))
+
+
 @dataclass(frozen=True)
 class Surface:
     levels: tuple[Level, ...]  # finest first
 
     @classmethod
     def of(cls, frame: Frame, camera: Camera) -> "Surface":
-        intensity = cv2.cvtColor(frame.color, cv2.COLOR_RGB2GRAY) * np.float32(1 / 255)
-        planes = [(camera, intensity, _inverse(frame.depth))]
-        while len(planes) < LEVELS or planes[-LEVELS][1].size > _MAX_PIXELS:
-            camera, intensity, inverse_depth = planes[-1]
-            planes.append(
-                (camera.halved(), *_halve(intensity, inverse_depth, camera.intrinsics[0]))
-            )
-        planes = planes[-LEVELS:]
-        normals = _normals(planes[_NORMAL_LEVEL][2], planes[_NORMAL_LEVEL][0].intrinsics)
+        return cls.from_planes(Planes.of(frame, camera))
+
+    @classmethod
+    def from_planes(cls, finest: Planes) -> "Surface":
+        planes = [finest]
+        while len(planes) < LEVELS:
+            planes.append(planes[-1].halved())
+        smooth = planes[_NORMAL_LEVEL]
+        normals = _normals(smooth.inverse_depth, smooth.camera.intrinsics)
         return cls(
             tuple(
                 Level(camera, _interleave(intensity, inverse_depth, normals, level))
@@ -71,12 +92,13 @@ class Surface:
 
 
 @kernel
-def _inverse(depth: Float32) -> Float32:
-    inverse = np.empty_like(depth)
+def inverse(depth: Float32) -> Float32:
+    """Turn depth [H, W] into its inverse, or back. Zero stays zero."""
+    inverted = np.empty_like(depth)
     for v in range(depth.shape[0]):
         for u in range(depth.shape[1]):
-            inverse[v, u] = np.float32(1) / depth[v, u] if depth[v, u] > 0 else np.float32(0)
-    return inverse
+            inverted[v, u] = np.float32(1) / depth[v, u] if depth[v, u] > 0 else np.float32(0)
+    return inverted
 
 
 @kernel

@@ -50,7 +50,8 @@ def decode_frame(color: Message, depth: Message, lens: Lens, aligned: bool = Fal
     ours, theirs = color.header.frame_id, depth.header.frame_id
     if ours != theirs and not aligned:
         raise InputError(f"Depth is not aligned: it is in {theirs!r}, colour in {ours!r}. {ALIGN}")
-    frame = Frame(stamp_of(color), decode_color(color), decode_depth(depth))
+    stamp = stamp_of(color)
+    frame = Frame(stamp, decode_color(color), decode_depth(depth), stamp_of(depth) - stamp)
     sizes = [f"{image.shape[1]}x{image.shape[0]}" for image in (frame.color, frame.depth)]
     if sizes[0] != sizes[1]:
         raise InputError(f"Depth is not aligned: it is {sizes[1]}, colour {sizes[0]}. {ALIGN}")

@@ -62,7 +62,7 @@ class SubmapMessage(Struct, frozen=True, array_like=True, tag="submap"):
 
 
 class Located(Struct, frozen=True, array_like=True):
-    keyframe: Number  # the last one, at or before the frame
+    keyframe: Number  # one at or before the frame
     keyframe_from_camera: TumPose
 
 

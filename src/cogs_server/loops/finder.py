@@ -6,10 +6,10 @@ from functools import lru_cache
 import numpy as np
 import torch
 
+from cogs_core.alignment.features import Features, detect_features, estimate_pose
 from cogs_core.arrays import Float32
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.settings import Loops
-from cogs_server.loops.features import Features, detect_features, estimate_pose
 from cogs_server.loops.places import PlaceRecogniser
 from cogs_server.loops.verification import verify
 from cogs_server.model import Constraint, Keyframe

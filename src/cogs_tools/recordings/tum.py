@@ -46,6 +46,7 @@ class TumRecording:
             )
         self.unpaired = len(stamps) - len(paired)
         self.stamps = stamps[paired]
+        self._depth_lags = depth_stamps[nearest[paired]] - self.stamps
         self._files = [(colors[i], depths[nearest[i]]) for i in paired]
         self.skipped: list[str] = []
         next(self.frames())
@@ -61,7 +62,8 @@ class TumRecording:
             raise InputError(
                 f"{depth_file} is not 16-bit depth. Save one channel, {DEPTH_UNITS} units a metre."
             )
-        return Frame(float(self.stamps[number]), color, depth * np.float32(1 / DEPTH_UNITS))
+        stamp, lag = float(self.stamps[number]), float(self._depth_lags[number])
+        return Frame(stamp, color, depth * np.float32(1 / DEPTH_UNITS), lag)
 
     def frames(self) -> Iterator[tuple[int, Frame]]:
         self.skipped = []

@@ -1,0 +1,105 @@
+"""One segment's keyframes, and the frames in between that may yet become one."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cogs_agent.model import Reference
+from cogs_core import poses
+from cogs_core.alignment.solver import Target
+from cogs_core.frame import Frame
+from cogs_core.poses import Pose
+from cogs_core.shutter import Shutter
+from cogs_core.wire.messages import Grounding, SegmentId
+
+_SPARES, _SPARE_METRES, _SPARE_RADIANS = 12, 0.05, np.radians(1.5)
+_RECENT = 6  # keyframes that a spare's view is compared with
+_UNSEEN = 0.015  # share of a spare's view that is worth a keyframe
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """All that it takes to make a tracked frame a keyframe."""
+
+    frame_number: int
+    frame: Frame  # undistorted and cleaned
+    reference: Reference
+    grounding: Grounding
+
+    @property
+    def segment_from_camera(self) -> Pose:
+        return self.reference.target.world_from_camera
+
+    @property
+    def shutter(self) -> Shutter:
+        return replace(self.reference.glance.shutter, velocity=self.reference.velocity)
+
+
+@dataclass(frozen=True)
+class Keyframe:
+    segment: SegmentId
+    number: int
+    snapshot: Snapshot
+
+
+class Keyframes:
+    """A camera that sways or stops sees things between its keyframes that none of them shows.
+
+    A few spare frames are therefore kept, and the one that shows most of that is added.
+    """
+
+    def __init__(self, segment: SegmentId, send: Callable[[Keyframe], None]) -> None:
+        self.last: Keyframe | None = None
+        self._segment, self._send = segment, send
+        self._recent: deque[Target] = deque(maxlen=_RECENT)
+        self._spares: deque[Snapshot] = deque(maxlen=_SPARES)
+        self._held: Keyframe | None = None
+
+    def keep_spare(self, snapshot: Snapshot) -> None:
+        if len(self._spares) > 1 and _close(self._spares[-2], self._spares[-1]):
+            self._spares.pop()
+        self._spares.append(snapshot)
+
+    def add(self, snapshot: Snapshot) -> None:
+        """Send a keyframe. One that must be steadied is held until its velocity has settled."""
+        self._recent.append(snapshot.reference.target)
+        self._add_best_spare()
+        self._held = self._number(snapshot)
+        if not snapshot.shutter.takes_time:
+            self.release()
+
+    def release(self) -> None:
+        if self._held:
+            self._send(self._held)
+            self._held = None
+
+    def flush(self) -> None:
+        self.release()
+        self._add_best_spare()
+
+    def _add_best_spare(self) -> None:
+        unseen = [_share_unseen(each.reference.target, self._recent) for each in self._spares]
+        if unseen and max(unseen) > _UNSEEN:
+            best = self._spares[int(np.argmax(unseen))]
+            self._recent.append(best.reference.target)
+            self._send(self._number(best))
+        self._spares.clear()
+
+    def _number(self, snapshot: Snapshot) -> Keyframe:
+        self.last = Keyframe(self._segment, self.last.number + 1 if self.last else 0, snapshot)
+        return self.last
+
+
+def _close(a: Snapshot, b: Snapshot) -> bool:
+    metres, radians = poses.distance_and_angle(a.segment_from_camera, b.segment_from_camera)
+    return bool(metres < _SPARE_METRES and radians < _SPARE_RADIANS)
+
+
+def _share_unseen(view: Target, others: Sequence[Target]) -> float:
+    points = poses.transform(view.world_from_camera, view.surface.sparse_points)
+    for other in reversed(others):
+        there = poses.transform(poses.invert(other.world_from_camera), points)
+        points = points[~other.surface.levels[0].camera.sees(there)]
+    return len(points) / max(len(view.surface.sparse_points), 1)
