@@ -9,6 +9,7 @@ import numpy as np
 from cogs_agent.model import Reference
 from cogs_core import poses
 from cogs_core.alignment.solver import Target
+from cogs_core.alignment.surface import INVERSE_DEPTH, Level
 from cogs_core.frame import Frame
 from cogs_core.poses import Pose
 from cogs_core.shutter import Shutter
@@ -16,7 +17,8 @@ from cogs_core.wire.messages import Grounding, SegmentId
 
 _SPARES, _SPARE_METRES, _SPARE_RADIANS = 12, 0.05, np.radians(1.5)
 _RECENT = 6  # keyframes that a spare's view is compared with
-_UNSEEN = 0.015  # share of a spare's view that is worth a keyframe
+_UNSEEN = 0.008  # share of a spare's view that is worth a keyframe
+_HIDDEN = 1.2  # times as far as the surface that a keyframe saw there
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,18 @@ def _close(a: Snapshot, b: Snapshot) -> bool:
 
 
 def _share_unseen(view: Target, others: Sequence[Target]) -> float:
-    points = poses.transform(view.world_from_camera, view.surface.sparse_points)
+    """Return the share of a view that lies outside the others' or is hidden from them."""
+    level = view.surface.levels[-1]
+    inverse_depth = level.pixels[..., INVERSE_DEPTH]
+    guessed = Level(level.camera, np.nan_to_num(level.pixels, nan=np.nanmedian(inverse_depth)))
+    points = poses.transform(view.world_from_camera, guessed.points().reshape(-1, 3))
+    measured = inverse_depth.ravel() > 0
     for other in reversed(others):
+        lens, planes = other.surface.levels[-1]
         there = poses.transform(poses.invert(other.world_from_camera), points)
-        points = points[~other.surface.levels[0].camera.sees(there)]
-    return len(points) / max(len(view.surface.sparse_points), 1)
+        unseen = ~lens.sees(there)
+        column, row = (np.rint(x).astype(int) for x in lens.project(there[~unseen]))
+        behind = there[~unseen, 2] * planes[row, column, INVERSE_DEPTH] > _HIDDEN
+        unseen[~unseen] = behind & measured[~unseen]
+        points, measured = points[unseen], measured[unseen]
+    return len(points) / inverse_depth.size

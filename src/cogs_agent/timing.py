@@ -24,7 +24,7 @@ _BANDS = 4
 _PRIOR = np.diag([0.02**-2, 0.02**-2])
 _LIMIT = 0.05
 _NOTICEABLE = 0.002  # seconds; less is within the estimate's bias
-_CERTAIN = 3.0  # standard deviations from zero
+_CERTAIN, _OUTLIER = 2.0, 2.0  # standard deviations
 # Robust weights make a Gauss-Newton step fall short of the minimum by about this factor.
 _BOLDNESS = 2.0
 _MEMORY = 0.995  # for each frame that is learnt from
@@ -35,6 +35,7 @@ class Timing:
     def __init__(self) -> None:
         self.readout = self._delay = 0.0
         self._information, self._evidence = np.zeros((2, 2)), np.zeros(2)
+        self._mean = np.zeros(2)
 
     def shutter(self, velocity: Float64, depth_lag: float) -> Shutter:
         """Return the shutter of a frame whose depth is stamped `depth_lag` seconds after it."""
@@ -64,13 +65,17 @@ class Timing:
                 system += weight * change.T @ term[:7, :7] @ change
         pose_part = np.linalg.solve(system[:6, :6] + np.eye(6), system[:6, 6:])
         timing_part = system[6:8, 6:] - system[6:8, :6] @ pose_part
+        # A frame that was tracked badly asks for a timing far from the present one.
+        pull = timing_part @ [*self._mean, 1]
+        surprise = pull @ np.linalg.solve(timing_part[:, :2] + _PRIOR, pull)
+        timing_part /= 1 + surprise / _OUTLIER**2
         self._information = _MEMORY * self._information + timing_part[:, :2]
         self._evidence = _MEMORY * self._evidence - timing_part[:, 2]
         self._estimate()
 
     def _estimate(self) -> None:
         covariance = np.linalg.inv(self._information + _PRIOR)
-        mean = (covariance @ self._evidence).clip(-_LIMIT, _LIMIT)
+        self._mean = mean = (covariance @ self._evidence).clip(-_LIMIT, _LIMIT)
         real = abs(mean) > np.maximum(_NOTICEABLE, _CERTAIN * np.sqrt(covariance.diagonal()))
         # Keyframes of one readout time share a lens on the server, so it moves in steps.
         self.readout, self._delay = (mean * real).round(3).tolist()

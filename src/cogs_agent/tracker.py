@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cogs_agent.depthless import align_by_colour
 from cogs_agent.grip import slippery_directions
 from cogs_agent.model import Glance, Model, Reference, share_seen
 from cogs_agent.motion import ConstantVelocity
@@ -13,7 +14,6 @@ from cogs_agent.timing import Timing
 from cogs_core import poses
 from cogs_core.alignment.features import estimate_pose
 from cogs_core.alignment.likeness import likeness
-from cogs_core.alignment.residuals import Noise
 from cogs_core.alignment.solver import COARSE, FINE, Alignment, Target, align
 from cogs_core.alignment.surface import Planes
 from cogs_core.arrays import Float64
@@ -26,6 +26,7 @@ _LEVEL, _MIN_LIKENESS = 1, 0.6
 _SURE_LIKENESS = 0.75  # such texture vouches for a fit even if something blocks most of the view
 _PLAIN = 0.01  # contrast under which sensor noise may hide that two views are alike
 _GAP = 0.05  # seconds since the last tracked frame
+_DROPOUT = 0.5  # of the keyframe's depth coverage; a frame with less is tracked by its colour
 _RESTEADY = 2e-3  # radians by which the predicted velocity may have bent a frame wrongly
 _MAX_COAST = 0.5  # seconds for which constant velocity may stand in for what images do not show
 
@@ -44,6 +45,14 @@ class Attempt(NamedTuple):
     prior: Float64 | None = None  # [6, 6]: the guess's information, if it is a prediction
 
 
+class Fit(NamedTuple):
+    glance: Glance
+    found: Alignment
+    aligned_to: Reference | None  # None if the frame had no depth to align
+    overlap: float  # with the last keyframe
+    slippery: Float64  # [N, 3]: directions on which the images say nothing
+
+
 class Tracker:
     def __init__(
         self,
@@ -57,9 +66,8 @@ class Tracker:
         self._settings, self._timing, self._model = settings, timing, Model(settings)
         self.motion = ConstantVelocity(stamp, np.eye(4))
         self.latest = Tracked(np.eye(4), 1.0, 1.0)
-        # The latest frame, and what it was aligned to.
         self.reference = Reference(first, Target(first.surface, np.eye(4)), np.zeros(6))
-        self._aligned_to: tuple[Reference, Noise] | None = None
+        self._last_fit: Fit | None = None
         self.stamp = self._gripped_at = stamp
         self._odom_from_latest = odom_from_camera
 
@@ -74,37 +82,48 @@ class Tracker:
         if on_wheels := odom_from_camera is not None and self._odom_from_latest is not None:
             moved = poses.invert(self._odom_from_latest) @ odom_from_camera
             predicted = self.latest.segment_from_camera @ moved
-        for attempt in self._attempts(glance, predicted, prior):
-            steadied, found = self._align(stamp, planes, glance, attempt)
-            overlap = self._overlap(steadied, attempt, found)
-            in_doubt = attempt.prior is None or not 0 <= stamp - self.stamp < _GAP
-            in_doubt |= overlap < self._settings.keyframe_overlap
-            if _fits(steadied, attempt.references[0].target, found, in_doubt):
-                break
-        else:
+        fit = self._fit(stamp, planes, glance, predicted, prior)
+        if fit is None:
             return None
-
-        slippery = slippery_directions(steadied.surface)
-        if on_wheels or not len(slippery):
+        if on_wheels or not len(fit.slippery):
             self._gripped_at = stamp
         elif abs(stamp - self._gripped_at) > _MAX_COAST:
             return None
-        found = _coast(found, predicted, slippery)
+        found = _coast(fit.found, predicted, fit.slippery)
 
         pose = poses.from_twist(poses.to_twist(found.world_from_source))  # sheds rounding
         self.motion.update(stamp, pose)
         self._settle_velocity()
         self.stamp, self._odom_from_latest = stamp, odom_from_camera
-        self.reference = Reference(
-            steadied, Target(steadied.surface, pose, found.exposure), self.motion.velocity
-        )
-        self._aligned_to = attempt.references[0], found.noise
-        self.latest = Tracked(pose, found.exposure, overlap, found.information + prior)
+        target = Target(fit.glance.surface, pose, found.exposure)
+        self.reference, self._last_fit = Reference(fit.glance, target, self.motion.velocity), fit
+        self.latest = Tracked(pose, found.exposure, fit.overlap, found.information + prior)
         return self.latest
 
     def add_keyframe(self) -> None:
         """Make the frame last tracked a keyframe."""
         self._model.add(self.reference)
+
+    def _fit(
+        self, stamp: float, planes: Planes, glance: Glance, predicted: Pose, prior: Float64
+    ) -> Fit | None:
+        keyframe = self._model.keyframes[0]
+        if glance.surface.coverage < _DROPOUT * keyframe.glance.surface.coverage:
+            exposure = self.latest.exposure
+            if found := align_by_colour(
+                glance.surface, keyframe.target, predicted, exposure, prior
+            ):
+                counts = found.counts[0]
+                return Fit(glance, found, None, counts.matched / counts.sampled, np.empty((0, 3)))
+        for attempt in self._attempts(glance, predicted, prior):
+            steadied, found = self._align(stamp, planes, glance, attempt)
+            overlap, reference = self._overlap(steadied, attempt, found), attempt.references[0]
+            in_doubt = attempt.prior is None or not 0 <= stamp - self.stamp < _GAP
+            in_doubt |= overlap < self._settings.keyframe_overlap
+            if _is_sound(steadied, reference.target, found, in_doubt):
+                slippery = slippery_directions(steadied.surface)
+                return Fit(steadied, found, reference, overlap, slippery)
+        return None
 
     def _attempts(self, glance: Glance, predicted: Pose, prior: Float64) -> Iterator[Attempt]:
         """Yield ways to start the alignment, the cheapest and likeliest first."""
@@ -146,15 +165,13 @@ class Tracker:
 
     def _settle_velocity(self) -> None:
         """Give the frame before the mean of the steps to and from it, and learn from that."""
-        before = self.reference
-        if self._aligned_to is None:
-            before.velocity = self.motion.velocity
-        else:
-            before.velocity = (before.velocity + self.motion.velocity) / 2
-            self._timing.learn(before, *self._aligned_to)
+        before, fit, onwards = self.reference, self._last_fit, self.motion.velocity
+        before.velocity = (before.velocity + onwards) / 2 if fit else onwards
+        if fit and fit.aligned_to and not len(fit.slippery):
+            self._timing.learn(before, fit.aligned_to, fit.found.noise)
 
 
-def _fits(glance: Glance, target: Target, found: Alignment, in_doubt: bool) -> bool:
+def _is_sound(glance: Glance, target: Target, found: Alignment, in_doubt: bool) -> bool:
     """Judge a fit by its geometry and, if there is any doubt, by its texture."""
     counts = found.counts[0]
     if counts.matched <= _MIN_OVERLAP * counts.sampled:
@@ -170,7 +187,7 @@ def _fits(glance: Glance, target: Target, found: Alignment, in_doubt: bool) -> b
 
 
 def _coast(found: Alignment, predicted: Pose, slippery: Float64) -> Alignment:
-    """Follow the prediction along directions [N, 3] on which the images say nothing."""
+    """Follow the prediction along the slippery directions."""
     if not len(slippery):
         return found
     along = np.zeros((6, 6))

@@ -35,6 +35,11 @@ class Lens:
         if not any(distortion):
             return cls(camera, (), camera)
         matrix, _ = cv2.getOptimalNewCameraMatrix(camera.matrix, np.array(distortion), size, 1)
+        if _folds(camera, distortion):
+            raise InputError(
+                "The distortion coefficients fold the image over itself. Calibrate again, with "
+                "the target in the corners too."
+            )
         return cls(camera, distortion, Camera.from_matrix(*size, matrix))
 
     def masked(self, path: Path) -> "Lens":
@@ -83,6 +88,15 @@ class Lens:
         distortion = np.array(self.distortion or (0.0,) * 4)
         size = self.raw.width, self.raw.height
         return self.raw.matrix, distortion, np.eye(3), self.pinhole.matrix, size
+
+
+def _folds(camera: Camera, distortion: tuple[float, ...]) -> bool:
+    """Tell whether ever wider rays turn back inwards before they reach the image's sides."""
+    rays = np.outer(np.tan(np.radians(np.arange(80))), [1.0, 0, 0]) + np.array([0, 0, 1])
+    zero = np.zeros(3)
+    across = cv2.projectPoints(rays, zero, zero, np.eye(3), np.array(distortion))[0][:, 0, 0]
+    rising = np.logical_and.accumulate(np.diff(across, prepend=-1) > 0)
+    return bool(across[rising].max() < camera.width / 2 / camera.fx)
 
 
 def resample(color: Bytes, pixels: tuple[Array, Array]) -> Bytes:

@@ -64,6 +64,11 @@ class Loops(Section):
     """Loops that must agree before two components are joined."""
 
 
+class Graph(Section):
+    adjust_keyframes: bool = True
+    """Adjust every keyframe's pose to those that it overlaps. If not, submaps move rigidly."""
+
+
 class Refinement(Section):
     mode: Mode = "pd"
     """`pd`: Gaussians follow their anchors. `world`: they do not. `map-only`: poses are fixed."""
@@ -87,6 +92,7 @@ class Settings(Section):
     tracking: Tracking = Tracking()
     submaps: Submaps = Submaps()
     loops: Loops = Loops()
+    graph: Graph = Graph()
     refinement: Refinement = Refinement()
 
 

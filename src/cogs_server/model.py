@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
+from cogs_core import poses
 from cogs_core.arrays import Float64
 from cogs_core.lens import Lens
 from cogs_core.poses import Pose
@@ -46,8 +47,8 @@ class Keyframe:
 class Constraint:
     """A measured pose between two keyframes.
 
-    A `loop` was found by appearance alone, so it is evidence on how segments lie. A `pair` was
-    aligned from poses that were already roughly known.
+    A `loop` was found without knowing the poses, so it is evidence on how segments lie. A
+    `pair` was aligned from poses that were already roughly known.
     """
 
     kind: Literal["loop", "pair"]
@@ -55,6 +56,10 @@ class Constraint:
     target: int
     target_from_source: Pose
     information: Float64  # [6, 6], of a twist of the source
+
+    @property
+    def ends(self) -> frozenset[int]:
+        return frozenset([self.source, self.target])
 
 
 def by_segment(keyframes: Iterable[Keyframe]) -> dict[int, list[Keyframe]]:
@@ -65,5 +70,10 @@ def by_segment(keyframes: Iterable[Keyframe]) -> dict[int, list[Keyframe]]:
     return dict(segments)
 
 
-def among(constraints: Iterable[Constraint], poses: Poses) -> list[Constraint]:
-    return [each for each in constraints if each.source in poses and each.target in poses]
+def among(constraints: Iterable[Constraint], placed: Poses) -> list[Constraint]:
+    return [each for each in constraints if each.source in placed and each.target in placed]
+
+
+def odometry(a: Keyframe, b: Keyframe) -> Pose:
+    """Return `a_from_b` as the robot tracked it."""
+    return poses.invert(a.segment_from_camera) @ b.segment_from_camera

@@ -6,18 +6,14 @@ from pathlib import Path
 
 import torch
 
+from cogs_core.alignment.intruders import enlarge
 from cogs_core.mapping.view import View
 from cogs_core.settings import Refinement, Settings
 from cogs_core.stopwatch import Stopwatch
 from cogs_core.wire.messages import FramesMessage, decode
 from cogs_server.components import Component, anchors_of, read_components, read_scene, write_scene
-from cogs_server.graph.adjustment import adjust_keyframes
-from cogs_server.graph.pairs import measure_pairs
-from cogs_server.graph.placement import place
-from cogs_server.graph.submaps import solve_submap_graph
-from cogs_server.loops.finder import LoopFinder
-from cogs_server.loops.joining import join_segments
-from cogs_server.model import Constraint, Keyframe, Placement, Poses, among
+from cogs_server.model import Keyframe
+from cogs_server.placing import Placer
 from cogs_server.refinement.fusion import centre_exposures, fuse
 from cogs_server.refinement.job import Job
 from cogs_server.result.export import export
@@ -42,7 +38,7 @@ class Server:
         self.has_news = False  # for `merge`
         self._store, self._settings, self._device = store, settings, device
         self._surfaces = Surfaces(store)
-        self._loops = LoopFinder(store, self._surfaces, settings.loops, device)
+        self.placer = Placer(store, self._surfaces, settings, device)
         self._view = lru_cache(_CACHED_VIEWS)(self._load_view)
         self._jobs: dict[int, Job] = {}  # by component
 
@@ -59,26 +55,31 @@ class Server:
         if not isinstance(message, FramesMessage):
             self.has_news = True
 
-    def place_keyframes(self) -> None:
-        """Do the first half of `merge`, which is all that it takes to join robots."""
-        with self._clock("merge"):
-            self._place_keyframes()
-
     def merge(self) -> None:
         """Place the keyframes that have come, and fit the submaps that have come into the map."""
-        self.has_news = False
         self.place_keyframes()
+        self.fuse_submaps()
+
+    def place_keyframes(self) -> None:
+        """Do the first half of `merge`, which is all that it takes to join robots."""
+        self.has_news = False
         with self._clock("merge"):
-            if all(map(self._is_up_to_date, read_components(self._store))):
+            self.placer.place_new_keyframes()
+
+    def fuse_submaps(self) -> None:
+        """Do the second half of `merge`."""
+        with self._clock("merge"):
+            stale = {c.id for c in read_components(self._store) if not self._is_up_to_date(c)}
+            if not stale:
                 return
             self.commit()
             jobs = {}
             for component in read_components(self._store):
-                if self._is_up_to_date(component):
-                    jobs[component.id] = self._jobs[component.id]
-                else:
-                    self._fuse_submaps(component)
+                if component.id in stale:
+                    self._fuse(component)
                     jobs[component.id] = self._job(component, self._settings.refinement)
+                else:
+                    jobs[component.id] = self._jobs[component.id]
             self._jobs = jobs
 
     def plan_refinement(self, steps: int) -> None:
@@ -119,44 +120,6 @@ class Server:
             settings=self._settings.model_dump(),
         )
 
-    def _place_keyframes(self) -> None:
-        keyframes, before = self._store.keyframes(), self._store.placements()
-        new = [each for each in keyframes.values() if each.id not in before]
-        if not new:
-            return
-        group_of = {each.segment: each.id for each in new}
-        group_of |= {keyframes[key].segment: old.component for key, old in before.items()}
-        found = self._loops.find(new, keyframes, group_of)
-        with self._store.transaction():
-            self._store.add_constraints(found)
-        loops = self._store.constraints("loop")
-        placements: dict[int, Placement] = {}
-        needed = self._settings.loops.loops_to_join
-        for rough in join_segments(keyframes, loops, self._surfaces, needed):
-            component = [keyframes[key] for key in rough]
-            placements |= self._solve(component, among(loops, rough), rough, before)
-        with self._store.transaction():
-            self._store.set_placements(placements)
-
-    def _solve(
-        self,
-        component: list[Keyframe],
-        loops: list[Constraint],
-        rough: Poses,
-        before: dict[int, Placement],
-    ) -> dict[int, Placement]:
-        unchanged = {key for key, old in before.items() if old.component == min(rough)}
-        if unchanged == rough.keys():
-            return {}
-        rough, loops = solve_submap_graph(component, loops, rough)
-        pairs = among(self._store.constraints("pair"), rough)
-        newcomers = [each for each in component if each.id not in unchanged]
-        measured = measure_pairs(newcomers, component, rough, pairs + loops, self._surfaces)
-        with self._store.transaction():
-            self._store.add_constraints(measured)
-        solved = adjust_keyframes(component, pairs + measured + loops, rough)
-        return place(component, solved, before)
-
     def _job(self, component: Component, settings: Refinement) -> Job:
         return Job(self._store, component, self._view, settings, self._device)
 
@@ -168,7 +131,7 @@ class Server:
         fused_into, here = self._store.fused_into(), component.id
         return [each for each in component.keyframes if fused_into.get(each.id, here) != here]
 
-    def _fuse_submaps(self, component: Component) -> None:
+    def _fuse(self, component: Component) -> None:
         if not (waiting := self._unfused(component)):
             return
         waiting.sort(key=lambda each: -each.lens.pinhole.fx)  # the first to show a surface keeps it
@@ -181,4 +144,6 @@ class Server:
             write_scene(self._store, component, scene, anchors + waiting)
 
     def _load_view(self, keyframe: Keyframe) -> View:
-        return View.of(self._store.images(keyframe.id), keyframe.lens, self._device)
+        frame = self._store.images(keyframe.id)
+        moved = enlarge(self._surfaces.intruders(keyframe), frame.depth)
+        return View.of(frame, keyframe.lens, self._device, moved)

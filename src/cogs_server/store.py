@@ -52,6 +52,14 @@ class StoredFrame(NamedTuple):
     keyframe_from_camera: Pose
 
 
+class FrameState(NamedTuple):
+    robot: str
+    stamp: float
+    segment: int
+    is_tracked: bool
+    component: int | None  # None if it is lost, or its keyframe has not been placed yet
+
+
 class Store:
     def __init__(self, path: Path, create: bool = False) -> None:
         self._writing = threading.Lock()
@@ -117,6 +125,16 @@ class Store:
             [segment],
         )
         return [StoredFrame(*row[:3], _matrix(row[3])) for row in rows]  # type: ignore[call-arg]
+
+    def frame_states(self) -> list[FrameState]:
+        """Return every frame that an agent has reported, each robot's in order of time."""
+        rows = self._db.execute(
+            "SELECT robot, stamp, f.segment, f.keyframe IS NOT NULL, component "
+            "FROM frames f JOIN segments s ON s.id = f.segment "
+            "LEFT JOIN keyframes k ON (k.segment, k.number) = (f.segment, f.keyframe) "
+            "LEFT JOIN placements p ON p.keyframe = k.id ORDER BY robot, stamp"
+        )
+        return [FrameState(*row) for row in rows]
 
     def frame_counts(self) -> list[tuple[str, int, int]]:
         """Return each robot with the number of frames that it took, and that it tracked."""

@@ -1,19 +1,35 @@
-"""Keyframes prepared for alignment, behind a bounded cache."""
+"""Keyframes prepared for alignment, without what moved in them, behind a bounded cache."""
 
 from functools import lru_cache
 
+from cogs_core.alignment.intruders import Relief, find_intruders, without
 from cogs_core.alignment.surface import Level, Surface
-from cogs_server.model import Keyframe
+from cogs_core.arrays import Mask
+from cogs_server.model import Keyframe, odometry
 from cogs_server.store import Store
 
-_CACHED = 160  # of about 3 MB each
+_CACHED, _CACHED_RAW = 160, 16  # of about 3 MB each
+_WITNESSES = 5  # keyframes before and after, along the segment, that may show what moved
 
 
 class Surfaces:
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._keyframes: dict[tuple[int, int], Keyframe] = {}
         self._coarsest: dict[int, Level] = {}
+        self._reliefs: dict[int, Relief] = {}
+        self._raw = lru_cache(_CACHED_RAW)(self._decode)
         self.full = lru_cache(_CACHED)(self._prepare)
+
+    def know(self, keyframes: dict[int, Keyframe]) -> None:
+        """Note which keyframes there are."""
+        self._keyframes = {(each.segment, each.number): each for each in keyframes.values()}
+
+    def around(self, keyframe: Keyframe, reach: int) -> list[Keyframe]:
+        """Return a keyframe with those that were taken up to `reach` before and after it."""
+        numbers = range(keyframe.number - reach, keyframe.number + reach + 1)
+        found = (self._keyframes.get((keyframe.segment, number)) for number in numbers)
+        return [each for each in found if each is not None]
 
     def coarsest(self, keyframe: Keyframe) -> Level:
         """Return the smallest level, which is kept for every keyframe."""
@@ -21,7 +37,21 @@ class Surfaces:
             self.full(keyframe)
         return self._coarsest[keyframe.id]
 
+    def intruders(self, keyframe: Keyframe) -> Mask:
+        """Return a small image of where the keyframe shows something that moved."""
+        others = [each for each in self.around(keyframe, _WITNESSES) if each != keyframe]
+        witnesses = [(self._relief(other), odometry(other, keyframe)) for other in others]
+        return find_intruders(self._relief(keyframe), witnesses)
+
     def _prepare(self, keyframe: Keyframe) -> Surface:
-        surface = Surface.of(self._store.images(keyframe.id), keyframe.lens.pinhole)
+        surface = without(self._raw(keyframe), self.intruders(keyframe))
         self._coarsest[keyframe.id] = surface.levels[-1]
         return surface
+
+    def _relief(self, keyframe: Keyframe) -> Relief:
+        if keyframe.id not in self._reliefs:
+            self._reliefs[keyframe.id] = Relief.of(self._raw(keyframe))
+        return self._reliefs[keyframe.id]
+
+    def _decode(self, keyframe: Keyframe) -> Surface:
+        return Surface.of(self._store.images(keyframe.id), keyframe.lens.pinhole)

@@ -91,8 +91,8 @@ def _replay(
 def _account_for_frames(robot: str, recording: Recording, tracked: int) -> None:
     if tracked == 0:
         raise InputError(
-            f"No frame of {recording.path} has enough depth to track. Check the depth images' "
-            "unit (docs/recordings.md), tracking.min_depth and tracking.max_depth."
+            f"No frame of {recording.path} has enough depth and texture to track. Check the depth "
+            "images' unit (docs/recordings.md), tracking.min_depth and tracking.max_depth."
         )
     tell_of_gaps(robot, recording)
     if lost := len(recording) - len(recording.skipped) - tracked:

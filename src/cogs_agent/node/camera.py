@@ -13,6 +13,7 @@ from cogs_agent.node.streams import CALIBRATION, IMAGES, Stream
 from cogs_core.errors import InputError
 from cogs_core.frame import MAX_DEPTH_OFFSET, Frame
 from cogs_core.lens import Lens
+from cogs_core.ros import names
 from cogs_core.ros.health import Problem, Recent
 from cogs_core.ros.images import ALIGN, Message, decode_frame, lens_of
 from cogs_core.ros.pairing import Pairer
@@ -83,7 +84,7 @@ class CameraInput:
 
     def _has_only_unaligned_depth(self) -> bool:
         return (
-            self._depth.topic.replace("aligned_depth_to_color/image_raw", "depth/image_rect_raw")
+            self._depth.topic.replace(names.DEPTH, "depth/image_rect_raw")
             in self._depth.likely_topics()
         )
 

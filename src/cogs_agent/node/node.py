@@ -77,7 +77,7 @@ class AgentNode:
             self._outputs.publish(header, agent.odometry.estimate())
         self._counts["tracked" if tracked else "lost"] += 1
         if not tracked:
-            self._lost.note("Tracking is lost. Point the camera at something in range.", False)
+            self._lost.note("Tracking is lost. Point the camera at texture in range.", False)
 
     def map(self) -> None:
         if self._agent:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cogs_core import poses
 from cogs_core.alignment.surface import INTENSITY, INVERSE_DEPTH, Level
-from cogs_core.arrays import Array
+from cogs_core.arrays import Array, Float32, Mask
 from cogs_core.poses import Pose
 
 _GATE = 0.05  # relative difference in depth
@@ -21,25 +21,42 @@ class Likeness(NamedTuple):
     contrast: float  # RMS intensity, in the plainer view
 
 
-def likeness(source: Level, target: Level, target_from_source: Pose) -> Likeness:
-    u, v = np.meshgrid(np.arange(source.camera.width), np.arange(source.camera.height))
-    points = source.camera.unproject(u, v, 1 / source.pixels[..., INVERSE_DEPTH])
-    points = poses.transform(target_from_source, points)
+class SharedDetail(NamedTuple):
+    """The fine texture that two views show at each of the source's pixels [H, W]."""
+
+    shared: Mask
+    source: Float32  # 0 where not shared
+    target: Float32
+
+
+def likeness(
+    source: Level, target: Level, target_from_source: Pose, gate: float = _GATE
+) -> Likeness:
+    shared, *details = shared_detail(source, target, target_from_source, gate)
+    a, b = (each.ravel() for each in details)
+    contrast = np.sqrt(min(a @ a, b @ b) / max(shared.sum(), 1))
+    return Likeness(float(a @ b / np.sqrt((a @ a) * (b @ b) + 1e-12)), float(contrast))
+
+
+def shared_detail(
+    source: Level, target: Level, target_from_source: Pose, gate: float = _GATE
+) -> SharedDetail:
+    points = poses.transform(target_from_source, source.points())
     there = [
         np.nan_to_num(x, nan=-1).clip(-1, 1e4).astype(np.float32)
         for x in target.camera.project(points)
     ]
     planes = np.ascontiguousarray(target.pixels[..., [INVERSE_DEPTH, INTENSITY]])
     warped = cv2.remap(planes, there[0], there[1], cv2.INTER_LINEAR)
-    shared = (abs(points[..., 2] * warped[..., 0] - 1) < _GATE).astype(np.float32)
+    meets = (abs(points[..., 2] * warped[..., 0] - 1) < gate) & (warped[..., 0] > 0)
+    shared = meets.astype(np.float32)
 
     def blur(image: Array, sigma: float) -> Array:
         weight = cv2.GaussianBlur(shared, (0, 0), sigma) + 1e-6
         return np.asarray(cv2.GaussianBlur(image * shared, (0, 0), sigma) / weight)
 
     a, b = (
-        ((blur(image, 0.8) - blur(image, _DETAIL)) * shared).ravel()
+        ((blur(image, 0.8) - blur(image, _DETAIL)) * shared)
         for image in (source.pixels[..., INTENSITY], np.nan_to_num(warped[..., 1]))
     )
-    contrast = np.sqrt(min(a @ a, b @ b) / max(shared.sum(), 1))
-    return Likeness(float(a @ b / np.sqrt((a @ a) * (b @ b) + 1e-12)), float(contrast))
+    return SharedDetail(meets, a, b)

@@ -33,7 +33,7 @@ def head_on_views(level: Level) -> Iterator[Warp]:
     u, v = np.meshgrid(np.arange(camera.width), np.arange(camera.height))
     rays = camera.unproject(u, v, np.ones(u.shape))
     rays /= np.linalg.norm(rays, axis=2, keepdims=True)
-    for direction in _main_directions(normals[2::8, 2::8].reshape(-1, 3)):
+    for direction in main_directions(normals[2::8, 2::8].reshape(-1, 3)):
         where = (normals @ direction > _PARALLEL) & (rays @ direction > _GRAZING)
         where &= np.isfinite(pixels[..., INVERSE_DEPTH])
         if direction[2] > _PARALLEL or where.mean() < _MIN_SHARE:
@@ -49,7 +49,7 @@ def head_on_views(level: Level) -> Iterator[Warp]:
         yield Warp(frame @ turn @ np.linalg.inv(camera.matrix), (width, height), closed)
 
 
-def _main_directions(normals: Float32) -> Iterator[Float64]:
+def main_directions(normals: Float32) -> Iterator[Float64]:
     """Yield the directions that most normals [N, 3] share."""
     least = _MIN_SHARE * len(normals)
     normals = normals[np.isfinite(normals).all(axis=1)]

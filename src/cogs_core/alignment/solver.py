@@ -105,3 +105,33 @@ def _gain_change(sums: list[Sums], gains: list[float]) -> float:
     shortfall = sum(each.photometric[6, 7] * gain for each, gain in pairs)
     brightness = sum(each.photometric[7, 7] * gain**2 for each, gain in pairs)
     return float(min(max(1 + shortfall / (brightness + 1e-3), 0.5), 2))
+
+
+def align_rigidly(
+    pairs: Sequence[tuple[Target, Target]], targets_from_sources: Pose, stages: Sequence[Stage]
+) -> Pose:
+    """Align two sets of views, each rigid in a frame of its own, by (source, target) pairs."""
+    noise, gains = _FIRST_NOISE, [1.0] * len(pairs)
+    carries = [poses.adjoint(poses.invert(source.world_from_camera)) for source, _ in pairs]
+    for level, stride, gate, iterations, tolerance, _ in stages:
+        for _ in range(iterations):
+            sums = [
+                accumulate(
+                    source.surface.levels[level], target.surface.levels[level],
+                    poses.invert(target.world_from_camera) @ targets_from_sources
+                    @ source.world_from_camera, gain, noise, gate, stride,
+                )
+                for (source, target), gain in zip(pairs, gains, strict=True)
+            ]  # fmt: skip
+            noise, (of_depth, of_intensity) = term_weights(sums)
+            hessian, gradient = _DAMPING.copy(), np.zeros(6)
+            for i, (carry, each) in enumerate(zip(carries, sums, strict=True)):
+                system = of_depth * each.geometric + of_intensity * each.photometric
+                hessian += carry.T @ system[:6, :6] @ carry
+                gradient += carry.T @ system[:6, 6]
+                gains[i] *= _gain_change([each], [1.0])
+            step = -np.linalg.solve(hessian, gradient)
+            targets_from_sources = targets_from_sources @ poses.from_twist(step)
+            if step @ step < tolerance**2:
+                break
+    return targets_from_sources

@@ -34,6 +34,11 @@ class Level(NamedTuple):
     camera: Camera
     pixels: Float32  # [H, W, CHANNELS]
 
+    def points(self) -> Float64:
+        """Return [H, W, 3] in the camera frame; NaN where the depth is unknown."""
+        u, v = np.meshgrid(np.arange(self.camera.width), np.arange(self.camera.height))
+        return self.camera.unproject(u, v, 1 / self.pixels[..., INVERSE_DEPTH])
+
 
 class Planes(NamedTuple):
     """What a level is made from."""
@@ -78,7 +83,7 @@ class Surface:
             )
         )
 
-    @property
+    @cached_property
     def coverage(self) -> float:
         """The share of the image that has depth."""
         return float(np.isfinite(self.levels[-1].pixels[..., INVERSE_DEPTH]).mean())
@@ -86,9 +91,8 @@ class Surface:
     @cached_property
     def sparse_points(self) -> Float64:
         """About a thousand points [N, 3] in the camera frame."""
-        camera, pixels = self.levels[-1]
-        v, u = np.nonzero(np.isfinite(pixels[..., INVERSE_DEPTH]))
-        return camera.unproject(u, v, 1 / pixels[v, u, INVERSE_DEPTH])
+        points = self.levels[-1].points()
+        return np.asarray(points[np.isfinite(points[..., 2])])
 
 
 @kernel

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cogs_core.arrays import Mask
 from cogs_core.camera import Camera
 from cogs_core.frame import Frame
 from cogs_core.lens import Lens
@@ -19,7 +20,12 @@ class View:
     visible: Tensor  # [H, W] bool; the other pixels are ignored
 
     @classmethod
-    def of(cls, undistorted: Frame, lens: Lens, device: torch.device) -> "View":
+    def of(
+        cls, undistorted: Frame, lens: Lens, device: torch.device, ignored: Mask | None = None
+    ) -> "View":
         color = np.ascontiguousarray(undistorted.color.transpose(2, 0, 1))
-        planes = (torch.from_numpy(x).to(device) for x in (color, undistorted.depth, lens.visible))
+        depth, visible = undistorted.depth, lens.visible
+        if ignored is not None and ignored.any():
+            depth, visible = depth * ~ignored, visible & ~ignored
+        planes = (torch.from_numpy(x).to(device) for x in (color, depth, visible))
         return cls(lens.pinhole, *planes)

@@ -6,8 +6,7 @@ import gtsam
 import numpy as np
 
 from cogs_server.graph.factors import Factor, between, diagonal_noise, full_noise, poses_of, problem
-from cogs_server.graph.submaps import odometry
-from cogs_server.model import ROBUST_WIDTH, Constraint, Keyframe, Poses, by_segment
+from cogs_server.model import ROBUST_WIDTH, Constraint, Keyframe, Poses, by_segment, odometry
 
 _ODOMETRY = np.radians(0.5), 0.01  # between consecutive keyframes, in radians and metres
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from cogs_core import poses
-from cogs_core.alignment.solver import Target, align
+from cogs_core.alignment.solver import COARSE, FINE, Stage, Target, align
 from cogs_core.alignment.surface import INVERSE_DEPTH
 from cogs_core.arrays import Float64
 from cogs_core.kernels.threads import parallel_map
@@ -16,6 +16,8 @@ from cogs_server.surfaces import Surfaces
 _MIN_OVERLAP = 0.25
 _LOOSE_GATE = 0.15  # relative depth; the poses still hold the drift inside submaps
 _SHORTLIST = 64  # keyframes whose overlap is measured, of those that look at nearby points
+# Robust weights converge slowly, and what is left would pull towards the rough poses.
+_STAGES = (*COARSE, *FINE, Stage(0, 2, 0.02, 10, 2e-5, True))
 _PARTNERS, _PER_SUBMAP = 8, 3
 
 
@@ -24,18 +26,25 @@ def measure_pairs(
     component: list[Keyframe],
     rough: Poses,
     known: list[Constraint],
+    loops: list[Constraint],
     surfaces: Surfaces,
 ) -> list[Constraint]:
-    """Align each new keyframe to those of its component that see most of its view."""
+    """Align each new keyframe to those of its component that see most of its view.
+
+    The ends of its loops are aligned again too, so that no loop is taken at its word.
+    """
     foci = np.array([_focus(each, rough, surfaces) for each in component])
-    wanted = {}
+    by_id, new_ids = {each.id: each for each in component}, {each.id for each in new}
+    wanted = {
+        loop.ends: (by_id[loop.source], by_id[loop.target]) for loop in loops if loop.ends & new_ids
+    }
     for keyframe in new:
         nearest = np.linalg.norm(foci - _focus(keyframe, rough, surfaces), axis=1).argsort()
         shortlist = [component[i] for i in nearest[:_SHORTLIST] if component[i] != keyframe]
         for partner in _partners(keyframe, shortlist, rough, surfaces):
             wanted[frozenset([keyframe.id, partner.id])] = keyframe, partner
     for pair in known:
-        wanted.pop(frozenset([pair.source, pair.target]), None)
+        wanted.pop(pair.ends, None)
     measured = parallel_map(lambda pair: _measure(*pair, rough, surfaces), wanted.values())
     return [pair for pair in measured if pair is not None]
 
@@ -73,7 +82,7 @@ def _measure(
 ) -> Constraint | None:
     guess = poses.invert(rough[target.id]) @ rough[source.id]
     a, b = surfaces.full(source), surfaces.full(target)
-    found = align(a, [Target(b, np.eye(4))], guess)
+    found = align(a, [Target(b, np.eye(4))], guess, stages=_STAGES)
     overlap, conflict, likeness = agreement(a, b, found.world_from_source)
     if overlap < 0.1 or conflict > 0.15 or likeness < 0.4:
         return None

@@ -6,9 +6,8 @@ import gtsam
 import numpy as np
 
 from cogs_core import poses
-from cogs_core.poses import Pose
 from cogs_server.graph.factors import between, diagonal_noise, full_noise, poses_of, problem
-from cogs_server.model import Constraint, Keyframe, Poses, by_segment
+from cogs_server.model import Constraint, Keyframe, Poses, by_segment, odometry
 
 _ODOMETRY = np.radians(1.5), 0.05  # drift over a submap, in radians and metres
 # Submaps are not really rigid. This, added to a loop's own covariance, keeps GNC from rejecting
@@ -51,8 +50,3 @@ def solve_submap_graph(
     weights = optimiser.getWeights()[len(certain) : len(factors)]
     held = [loop for loop, weight in zip(loops, weights, strict=True) if weight > 0.5]
     return {key: nodes[node] @ node_from[key] for key, node in node_of.items()}, held
-
-
-def odometry(a: Keyframe, b: Keyframe) -> Pose:
-    """Return `a_from_b` as the robot tracked it."""
-    return poses.invert(a.segment_from_camera) @ b.segment_from_camera

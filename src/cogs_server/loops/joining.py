@@ -4,46 +4,48 @@ Components are derived afresh from the raw loops each time, so later evidence ca
 """
 
 from collections import defaultdict
-from itertools import product
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from cogs_core import poses
 from cogs_core.poses import Pose
-from cogs_server.loops.verification import compare
+from cogs_server.loops.jury import Jury
+from cogs_server.loops.trial import relative
 from cogs_server.model import Constraint, Keyframe, Poses, by_segment
-from cogs_server.surfaces import Surfaces
 
 # Two loops agree if they differ by no more than this, plus drift over the distance between them.
-_METRES, _RADIANS, _DRIFT = 0.25, np.radians(8), 0.05
-_WITNESSES = 12  # keyframes on each side of a loop, along its segments, that may contradict it
-_MAX_WITNESSES = 40
-_LOOSE_GATE = 0.15  # relative depth; wide enough for drift among the witnesses
-_MAX_CONFLICT = 0.08
+_METRES, _RADIANS, _DRIFT = 0.3, np.radians(12), 0.05
+_JUDGED = 3  # loops of a proposal, spread over it
+
+
+class Proposal(NamedTuple):
+    """That two components, given by their indices, be joined."""
+
+    a: int
+    b: int
+    support: list[Constraint]  # loops that agree, the most typical first
 
 
 def join_segments(
-    keyframes: dict[int, Keyframe], loops: list[Constraint], surfaces: Surfaces, loops_to_join: int
+    keyframes: dict[int, Keyframe], loops: list[Constraint], jury: Jury, loops_to_join: int
 ) -> list[Poses]:
     """Return each component's keyframes, roughly placed in one frame."""
-    segments = by_segment(keyframes.values())
-    components = [{k.id: k.segment_from_camera for k in each} for each in segments.values()]
+    segments = by_segment(keyframes.values()).values()
+    components = [{each.id: each.segment_from_camera for each in segment} for segment in segments]
     while True:
-        for a, b, a_from_b, support in _proposals(components, loops, loops_to_join):
-            moved = {key: a_from_b @ pose for key, pose in components[b].items()}
-            ends = [keyframes[key] for loop in support for key in (loop.source, loop.target)]
-            if not _contradicted(ends, components[a], moved, segments, surfaces):
-                components[a] |= moved
-                del components[b]
+        for a, b, support in _proposals(components, loops, loops_to_join):
+            a_from_b = _uphold(support, components[a], components[b], keyframes, jury)
+            if a_from_b is not None:
+                components[a] |= {key: a_from_b @ pose for key, pose in components.pop(b).items()}
                 break
         else:
             return components
 
 
-def _proposals(
-    components: list[Poses], loops: list[Constraint], loops_to_join: int
-) -> list[tuple[int, int, Pose, list[Constraint]]]:
-    """Return the joins (a, b, a_from_b, loops) that enough loops agree on, the best first."""
+def _proposals(components: list[Poses], loops: list[Constraint], needed: int) -> list[Proposal]:
+    """Return the joins that enough loops agree on, the best supported first."""
     index_of = {key: index for index, component in enumerate(components) for key in component}
     between = defaultdict(list)
     for loop in loops:
@@ -51,61 +53,47 @@ def _proposals(
         if a != b:
             between[a, b].append(loop)
     proposals = []
-    for (a, b), candidates in between.items():
-        a_from_b, support = _consensus(candidates, components[a], components[b])
-        ends = {key for loop in support for key in (loop.source, loop.target)}
-        # One view of a look-alike matches all its neighbours, so each side must give two.
-        independent = min(len(ends & components[side].keys()) for side in (a, b)) >= 2
-        if independent and len(support) >= loops_to_join:
-            proposals.append((a, b, a_from_b, support))
-    return sorted(proposals, key=lambda proposal: -len(proposal[3]))
+    for (a, b), left in between.items():
+        # A look-alike may gather more loops than the true place, and must not hide it.
+        while left and len(support := _consensus(left, components[a], components[b])) >= needed:
+            proposals.append(Proposal(a, b, support))
+            left = [loop for loop in left if loop not in support]
+    return sorted(proposals, key=lambda proposal: -len(proposal.support))
 
 
-def _consensus(loops: list[Constraint], a: Poses, b: Poses) -> tuple[Pose, list[Constraint]]:
-    """Return the `a_from_b` that most loops agree with, and those loops."""
-
-    def keyframe_of_b(loop: Constraint) -> tuple[Pose, Pose]:
-        """Return its pose in frame a by the loop, and in frame b."""
-        if loop.target in a:
-            return a[loop.target] @ loop.target_from_source, b[loop.source]
-        return a[loop.source] @ poses.invert(loop.target_from_source), b[loop.target]
-
-    in_a, in_b = np.array([keyframe_of_b(loop) for loop in loops]).swapaxes(0, 1)
-    guesses = in_a @ poses.invert(in_b)
+def _consensus(loops: list[Constraint], a: Poses, b: Poses) -> list[Constraint]:
+    """Return the loop that most others agree with, and then those."""
+    in_a, in_b = np.array([_keyframe_of_b(loop, a, b) for loop in loops]).swapaxes(0, 1)
     votes = []
-    for guess, pose in zip(guesses, in_b, strict=True):
+    for guess, pose in zip(in_a @ poses.invert(in_b), in_b, strict=True):
         metres, radians = poses.distance_and_angle(in_a, guess @ in_b)
         apart = np.linalg.norm(in_b[:, :3, 3] - pose[:3, 3], axis=1)
         votes.append((metres < _METRES + _DRIFT * apart) & (radians < _RADIANS))
     best = int(np.argmax(np.sum(votes, axis=1)))
-    return guesses[best], [loop for loop, vote in zip(loops, votes[best], strict=True) if vote]
+    return [loops[best], *(loops[i] for i in np.flatnonzero(votes[best]) if i != best)]
 
 
-def _contradicted(
-    ends: list[Keyframe],
-    a: Poses,
-    b: Poses,
-    segments: dict[int, list[Keyframe]],
-    surfaces: Surfaces,
-) -> bool:
-    """Tell whether, around the loops, one side has surfaces where the other saw empty space.
+def _keyframe_of_b(loop: Constraint, a: Poses, b: Poses) -> tuple[Pose, Pose]:
+    """Return its pose in frame a by the loop, and in frame b."""
+    if loop.target in a:
+        return a[loop.target] @ loop.target_from_source, b[loop.source]
+    return a[loop.source] @ poses.invert(loop.target_from_source), b[loop.target]
 
-    Two look-alike corners pass every check on the views that match. Their surroundings do not.
-    """
-    near = {
-        other.id: other
-        for end in set(ends)
-        for other in segments[end.segment]
-        if abs(other.number - end.number) <= _WITNESSES
-    }
-    sides = [[near[key] for key in sorted(near) if key in side] for side in (a, b)]
-    ours, theirs = (side[:: len(side) // _MAX_WITNESSES + 1] for side in sides)
-    matched = unhidden = 0.0
-    for i, j in product(ours, theirs):
-        i_from_j = poses.invert(a[i.id]) @ b[j.id]
-        for source, target, pose in (j, i, i_from_j), (i, j, poses.invert(i_from_j)):
-            counts = compare(
-                surfaces.coarsest(source), surfaces.coarsest(target), pose, _LOOSE_GATE, 2
-            )
-            matched, unhidden = matched + counts.matched, unhidden + counts.unhidden
-    return matched < (1 - _MAX_CONFLICT) * unhidden
+
+def _uphold(
+    support: list[Constraint], a: Poses, b: Poses, keyframes: dict[int, Keyframe], jury: Jury
+) -> Pose | None:
+    """Return `a_from_b` if the loops' surroundings bear them out."""
+    judged = [support[i] for i in np.unique(np.linspace(0, len(support) - 1, _JUDGED).astype(int))]
+    verdicts = [jury.judge(loop, keyframes) for loop in judged]
+    upheld = [(loop, v) for loop, v in zip(judged, verdicts, strict=True) if not v.is_refuted]
+    ends = {key for loop in support for key in (loop.source, loop.target)}
+    # One view of a look-alike matches all its neighbours, so its loops count as one.
+    independent = min(len(ends & side.keys()) for side in (a, b)) >= 2
+    if 2 * len(upheld) <= len(judged) or not (independent or any(v.is_proven for v in verdicts)):
+        return None
+    loop, verdict = upheld[0]
+    pair = keyframes[loop.source], keyframes[loop.target]
+    aligned = replace(loop, target_from_source=relative(pair, verdict.target_from_source))
+    in_a, in_b = _keyframe_of_b(aligned, a, b)
+    return in_a @ poses.invert(in_b)

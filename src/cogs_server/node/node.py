@@ -100,8 +100,7 @@ class ServerNode:
         self._link.merging = True
         self._archive.server.place_keyframes()
         self._displays.show_poses(self._archive.store)
-        self._archive.server.merge()
-        self._displays.show_poses(self._archive.store)
+        self._archive.server.fuse_submaps()
         self._link.merging, self._merge_at = False, time.monotonic() + _BETWEEN_MERGES
         self._published = -1, -1
         if (joined := self._joined()) != before:

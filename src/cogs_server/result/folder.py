@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 from cogs_core.errors import InputError
 
 STORE, REPORT, PLY = "map.sqlite", "report.json", "map.ply"
-TRAJECTORIES, KEYFRAMES, COMPONENTS = "trajectories", "keyframes", "components"
-EXPORTS = REPORT, PLY, TRAJECTORIES, KEYFRAMES, COMPONENTS
+TRAJECTORIES, KEYFRAMES, STATES, COMPONENTS = "trajectories", "keyframes", "states", "components"
+EXPORTS = REPORT, PLY, TRAJECTORIES, KEYFRAMES, STATES, COMPONENTS
 RESULT = STORE, f"{STORE}-journal", *EXPORTS
 
 

@@ -1,0 +1,120 @@
+"""From keyframes to their poses: find loops, join segments, and solve the graphs."""
+
+import numpy as np
+import torch
+
+from cogs_core import poses
+from cogs_core.kernels.threads import parallel_map
+from cogs_core.settings import Settings
+from cogs_server.graph.adjustment import adjust_keyframes
+from cogs_server.graph.pairs import measure_pairs
+from cogs_server.graph.placement import place
+from cogs_server.graph.submaps import solve_submap_graph
+from cogs_server.loops.bridging import Bridger
+from cogs_server.loops.finder import LoopFinder
+from cogs_server.loops.joining import join_segments
+from cogs_server.loops.jury import Jury
+from cogs_server.model import Constraint, Keyframe, Placement, Poses, among
+from cogs_server.store import Store
+from cogs_server.surfaces import Surfaces
+
+_ROUNDS = 3  # of measuring pairs and adjusting to them, at most
+_SETTLED = 0.02, np.radians(1)  # metres and radians by which a pair's start may have been off
+_FAR = 0.3, np.radians(10)  # by which a constraint must disagree to be suspect
+
+
+class Placer:
+    def __init__(
+        self, store: Store, surfaces: Surfaces, settings: Settings, device: torch.device
+    ) -> None:
+        self._finder = LoopFinder(store, surfaces, settings.loops, device)
+        self._store, self._surfaces, self._settings = store, surfaces, settings
+        self._jury = Jury(surfaces)
+        self._bridger = Bridger(surfaces, self._jury)
+
+    def place_new_keyframes(self) -> None:
+        keyframes, before = self._store.keyframes(), self._store.placements()
+        self._surfaces.know(keyframes)
+        if keyframes.keys() == before.keys():
+            return
+        self._keep(self.find_loops(keyframes, before))
+        placements: dict[int, Placement] = {}
+        for rough in self._join(keyframes):
+            placements |= self._solve({key: keyframes[key] for key in rough}, rough, before)
+        with self._store.transaction():
+            self._store.set_placements(placements)
+
+    def find_loops(
+        self, keyframes: dict[int, Keyframe], placed: dict[int, Placement]
+    ) -> list[Constraint]:
+        """Return the loops that appearance finds for the keyframes that have no place yet."""
+        new = [each for each in keyframes.values() if each.id not in placed]
+        group_of = {each.segment: each.id for each in new}
+        group_of |= {keyframes[key].segment: old.component for key, old in placed.items()}
+        return self._finder.find(new, keyframes, group_of)
+
+    def _join(self, keyframes: dict[int, Keyframe]) -> list[Poses]:
+        while True:
+            loops, needed = self._store.constraints("loop"), self._settings.loops.loops_to_join
+            components = join_segments(keyframes, loops, self._jury, needed)
+            if len(components) == 1:
+                return components
+            descriptors = self._store.descriptors(self._settings.loops.model)
+            if not (bridges := self._bridger.find(components, keyframes, loops, descriptors)):
+                return components
+            self._keep(bridges)
+
+    def _solve(
+        self, keyframes: dict[int, Keyframe], rough: Poses, before: dict[int, Placement]
+    ) -> dict[int, Placement]:
+        unchanged = {key for key, old in before.items() if old.component == min(rough)}
+        if unchanged == rough.keys():
+            return {}
+        component = list(keyframes.values())
+        solved, loops = solve_submap_graph(component, self._sound_loops(keyframes, rough), rough)
+        if self._settings.graph.adjust_keyframes:
+            newcomers = [each for each in component if each.id not in unchanged]
+            solved = self._adjust(newcomers, component, loops, solved)
+        return place(component, solved, before)
+
+    def _sound_loops(self, keyframes: dict[int, Keyframe], rough: Poses) -> list[Constraint]:
+        """Leave out the loops that would bend the map, and that their surroundings refute."""
+        loops = among(self._store.constraints("loop"), rough)
+        suspects = [loop for loop in loops if _is_off(loop, rough, *_FAR)]
+        verdicts = parallel_map(lambda loop: self._jury.judge(loop, keyframes), suspects)
+        refuted = {loop for loop, v in zip(suspects, verdicts, strict=True) if v.is_refuted}
+        return [loop for loop in loops if loop not in refuted]
+
+    def _adjust(
+        self,
+        waiting: list[Keyframe],
+        component: list[Keyframe],
+        loops: list[Constraint],
+        solved: Poses,
+    ) -> Poses:
+        """Measure pairs and adjust to them, again for keyframes that were far from their place."""
+        for _ in range(_ROUNDS):
+            # Pairs that are far off were measured under a join that has been undone.
+            stored = among(self._store.constraints("pair"), solved)
+            pairs = [each for each in stored if not _is_off(each, solved, *_FAR)]
+            measured = measure_pairs(waiting, component, solved, pairs, loops, self._surfaces)
+            self._keep(measured)
+            tied = {each.ends for each in pairs + measured}
+            constraints = pairs + measured + [loop for loop in loops if loop.ends not in tied]
+            start, solved = solved, adjust_keyframes(component, constraints, solved)
+            moved = {
+                end for each in measured if _is_off(each, start, *_SETTLED) for end in each.ends
+            }
+            if not (waiting := [each for each in component if each.id in moved]):
+                break
+        return solved
+
+    def _keep(self, constraints: list[Constraint]) -> None:
+        with self._store.transaction():
+            self._store.add_constraints(constraints)
+
+
+def _is_off(constraint: Constraint, placed: Poses, metres: float, radians: float) -> bool:
+    expected = placed[constraint.target] @ constraint.target_from_source
+    distance, angle = poses.distance_and_angle(expected, placed[constraint.source])
+    return bool(distance > metres or angle > radians)
