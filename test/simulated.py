@@ -12,7 +12,7 @@ from cogs_core.settings import Settings
 from cogs_core.wire.messages import decode
 from cogs_server.components import read_tracks
 from cogs_tools.scoring.trajectories import joint_error
-from cogs_tools.simulator import Room, room_camera, route
+from cogs_tools.simulator import Flaws, Room, Sensor, room_camera, route
 
 CPU = torch.device("cpu")
 CAMERA = room_camera(240, 180)
@@ -28,13 +28,19 @@ def frames(robot, seed=0):
     return [room(seed).photograph(CAMERA, pose, i / 30) for i, pose in enumerate(path)]
 
 
+@cache
+def filmed(robot, **flaws):
+    sensor = Sensor(room(0), CAMERA, route(robot, FRAMES), Flaws(noise=True, **flaws))
+    return [sensor.capture(number) for number in range(FRAMES)]
+
+
 def surface(world_from_camera, seed=0, camera=CAMERA):
     return Surface.of(room(seed).photograph(camera, world_from_camera), camera)
 
 
-def drive(name, numbered_frames, settings=None):
+def drive(name, numbered_frames, settings=None, lens=LENS):
     """Return the bytes that an agent sends for some frames."""
-    agent = Agent(name, LENS, settings or Settings(), CPU)
+    agent = Agent(name, lens, settings or Settings(), CPU)
     for number, frame in numbered_frames:
         agent.track(number, frame)
         agent.map()

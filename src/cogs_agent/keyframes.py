@@ -103,7 +103,9 @@ def _share_unseen(view: Target, others: Sequence[Target]) -> float:
     """Return the share of a view that lies outside the others' or is hidden from them."""
     level = view.surface.levels[-1]
     inverse_depth = level.pixels[..., INVERSE_DEPTH]
-    guessed = Level(level.camera, np.nan_to_num(level.pixels, nan=np.nanmedian(inverse_depth)))
+    guessed = Level(
+        level.camera, np.nan_to_num(level.pixels, nan=float(np.nanmedian(inverse_depth)))
+    )
     points = poses.transform(view.world_from_camera, guessed.points().reshape(-1, 3))
     measured = inverse_depth.ravel() > 0
     for other in reversed(others):

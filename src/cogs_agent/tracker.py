@@ -192,6 +192,8 @@ def _coast(found: Alignment, predicted: Pose, slippery: Float64) -> Alignment:
         return found
     along = np.zeros((6, 6))
     along[3:, 3:] = slippery.T @ slippery
+    if len(slippery) == 2:  # a blank plane does not show a turn about its normal either
+        along[:3, :3] = np.eye(3) - along[3:, 3:]
     short = poses.to_twist(poses.invert(found.world_from_source) @ predicted)
     rest = np.eye(6) - along
     return replace(

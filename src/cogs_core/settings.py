@@ -77,8 +77,8 @@ class Refinement(Section):
     steps: int | None = Field(default=None, ge=1)
     """Steps for each component, in place of the number that `effort` gives."""
     ssim_weight: float = Field(default=0.2, ge=0, le=1)
-    """SSIM's share of the colour loss; the rest is L1."""
-    depth_weight: float = Field(default=0.1, ge=0)
+    """SSIM's share of the colour loss; the rest is Huber's."""
+    depth_weight: float = Field(default=0.3, ge=0)
     """Weight of the depth loss, per metre."""
     prior_weight: float = Field(default=1e-4, ge=0)
     """Weight of the pairwise pose constraints."""

@@ -129,10 +129,10 @@ class Store:
     def frame_states(self) -> list[FrameState]:
         """Return every frame that an agent has reported, each robot's in order of time."""
         rows = self._db.execute(
-            "SELECT robot, stamp, f.segment, f.keyframe IS NOT NULL, component "
+            "SELECT robot, f.stamp, f.segment, f.keyframe IS NOT NULL, component "
             "FROM frames f JOIN segments s ON s.id = f.segment "
             "LEFT JOIN keyframes k ON (k.segment, k.number) = (f.segment, f.keyframe) "
-            "LEFT JOIN placements p ON p.keyframe = k.id ORDER BY robot, stamp"
+            "LEFT JOIN placements p ON p.keyframe = k.id ORDER BY robot, f.stamp"
         )
         return [FrameState(*row) for row in rows]
 

@@ -73,7 +73,8 @@ def test_submaps_hold_every_keyframe_once_and_leave_memory(steps):
 
 
 def test_a_short_dropout_is_reported_and_bridged():
-    stream = [replace(f, depth=f.depth * (i != 10)) for i, f in enumerate(frames(0)[:20])]
+    stream = frames(0)[:20]
+    stream[10] = replace(stream[10], color=0 * stream[10].color, depth=0 * stream[10].depth)
     sent = reports(drive("r", enumerate(stream)))
     assert [frame.number for _, frame in sent if not frame.located] == [10]
     assert {segment for segment, _ in sent} == {0}

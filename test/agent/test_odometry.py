@@ -60,10 +60,11 @@ def test_odometry_does_not_jump_at_a_new_segment_but_admits_the_gap():
     assert np.trace(estimates[-1].pose_covariance) > 100 * np.trace(estimates[14].pose_covariance)
 
 
-def test_wheel_odometry_guides_steps_that_are_too_long_to_track():
+def test_wheel_odometry_guides_steps_that_are_too_long_to_track(monkeypatch):
     numbers = [0, 1, 12, 13, 24, 25, 36]
-    _, alone = follow((frames(0)[i], Bearings(MOUNT)) for i in numbers)
-    assert None in alone
+    monkeypatch.setattr("cogs_agent.tracker.estimate_pose", lambda *_: None)  # as on plain walls
+    alone, _ = follow((frames(0)[i], Bearings(MOUNT)) for i in numbers)
+    assert segments(alone) > 1
     slip = poses.from_twist(np.array([0, 0.01, 0, 0.02, 0, 0]))
     wheels = [TRUTH[i] @ np.linalg.matrix_power(slip, k) for k, i in enumerate(numbers)]
     steps = [(frames(0)[i], Bearings(MOUNT, pose)) for i, pose in zip(numbers, wheels, strict=True)]
@@ -73,7 +74,8 @@ def test_wheel_odometry_guides_steps_that_are_too_long_to_track():
 
 
 def test_wheel_odometry_bridges_a_blind_stretch():
-    seen = [replace(f, depth=f.depth * (not 10 <= i < 40)) for i, f in enumerate(frames(0))]
+    seen = frames(0)[:]
+    seen[10:40] = [replace(f, color=0 * f.color, depth=0 * f.depth) for f in seen[10:40]]
     _, estimates = follow((f, Bearings(MOUNT, pose)) for f, pose in zip(seen, TRUTH, strict=True))
     found = np.array([each.odom_from_base @ MOUNT for each in estimates])
     np.testing.assert_allclose(found, TRUTH, atol=0.005)

@@ -98,7 +98,7 @@ def test_refinement_goes_on_while_keyframes_join_it_to_an_older_robot(store):
 
 
 def test_a_later_robot_ties_two_that_never_met(store):
-    server = serve(store, sent(0), sent(2, end=30))
+    server = serve(store, sent(0, end=35), sent(2, start=8, end=30))
     assert robots(store) == [["0-0"], ["2-0"]]
     deliver(server, sent(1))
     (component,) = read_components(store)
@@ -111,7 +111,7 @@ def test_robots_in_different_rooms_are_never_joined(store):
 
 
 def test_robots_that_face_away_from_each_other_are_never_joined(store):
-    serve(store, sent(0, end=20), sent(1, end=20))
+    serve(store, sent(0, start=8, end=20), sent(1, start=8, end=20))
     assert robots(store) == [["0-0"], ["1-0"]]
 
 

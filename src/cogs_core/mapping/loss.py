@@ -1,4 +1,4 @@
-"""The rendering loss: L1 and SSIM on colour, and L1 on depth.
+"""The rendering loss: Huber and SSIM on colour, and L1 on depth.
 
 SSIM is taken over whole 8x8 blocks, on a grid that shifts at random from step to step. On average
 that is SSIM with a sliding window, for a fraction of the work.
@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, huber_loss
 
 from cogs_core.kernels.threads import in_parallel
 from cogs_core.mapping.exposure import expose
-from cogs_core.mapping.loss_kernel import BLOCK, HOLE_COST, SSIM_C1, SSIM_C2, fused_loss
+from cogs_core.mapping.loss_kernel import BLOCK, HOLE_COST, KNEE, SSIM_C1, SSIM_C2, STIFFNESS, fused_loss
 from cogs_core.mapping.view import View
 from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
 from cogs_core.settings import Refinement
@@ -51,7 +51,7 @@ def autograd_loss(
     drawn = torch.where(view.visible & ((view.color < 255) | (drawn < 1)), drawn, photo)
     left, top = shift
     dissimilarity = 1 - _block_ssim(drawn[:, top:, left:], photo[:, top:, left:])
-    color = (1 - settings.ssim_weight) * (drawn - photo).abs().mean()
+    color = (1 - settings.ssim_weight) * STIFFNESS * huber_loss(drawn, photo, delta=KNEE)
     color = color + settings.ssim_weight * dissimilarity.sum() * BLOCK**2 / photo.numel()
     depth = (image[DEPTH] - image[ALPHA] * view.depth).abs() + HOLE_COST * (1 - image[ALPHA])
     value = color + settings.depth_weight * (depth * (view.depth > 0)).mean()

@@ -11,6 +11,7 @@ from cogs_core.rendering.conventions import ALPHA, DEPTH
 
 BLOCK = lanes.WIDTH  # side of an SSIM window
 SSIM_C1, SSIM_C2 = 0.01**2, 0.03**2
+KNEE, STIFFNESS = 0.08, 50.0  # the colour error past which its cost grows only linearly
 HOLE_COST = 0.1  # metres of depth error that an empty pixel counts as
 
 f32 = np.float32
@@ -32,7 +33,7 @@ def fused_loss(
 ) -> Float64:
     """Fill in `d_image`. Return this worker's part of the exposure's gradient, then of the loss."""
     height, width = depth.shape
-    l1_weight, block_weight = (1 - ssim_weight) / photo.size, ssim_weight * BLOCK**2 / photo.size
+    pixel_weight, block_weight = (1 - ssim_weight) / photo.size, ssim_weight * BLOCK**2 / photo.size
     sums = np.zeros(7)
     strip = np.empty((4, BLOCK, width), np.float32)
     drawn, wanted, counted, d_drawn = strip[0], strip[1], strip[2], strip[3]
@@ -42,9 +43,9 @@ def fused_loss(
         for channel in range(3):
             gain, offset = np.exp(exposure[channel]), exposure[3 + channel]
             for i, v in enumerate(lines):
-                sums[6] += l1_weight * _compare(
+                sums[6] += pixel_weight * _compare(
                     image[channel, v], gain, offset, photo[channel, v], visible[v],
-                    f32(l1_weight), drawn[i], wanted[i], counted[i], d_drawn[i],
+                    f32(pixel_weight), drawn[i], wanted[i], counted[i], d_drawn[i],
                 )  # fmt: skip
             if len(lines) == BLOCK:
                 for left in range(shift[0], width - BLOCK + 1, BLOCK):
@@ -81,15 +82,16 @@ def _compare(
     counted: Float32,
     d_drawn: Float32,
 ) -> f32:
-    """Expose a line, start its gradient with the L1 term, and return its summed error."""
+    """Expose a line, start its gradient with the Huber term, and return its summed error."""
     error = f32(0)
     for u in range(len(color)):
         value, target = color[u] * gain + offset, f32(photo[u]) * f32(1 / 255)
         counts = visible[u] & ((photo[u] < 255) | (value < f32(1)))
         value = value if counts else target
         drawn[u], wanted[u], counted[u] = value, target, f32(1) if counts else f32(0)
-        d_drawn[u] = _signed(weight, value - target)
-        error += abs(value - target)
+        slope = min(max(value - target, f32(-KNEE)), f32(KNEE))
+        d_drawn[u] = weight * f32(STIFFNESS) * slope
+        error += f32(STIFFNESS) * slope * (value - target - f32(0.5) * slope)
     return error
 
 

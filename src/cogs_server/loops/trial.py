@@ -50,7 +50,7 @@ class Verdict:
 
     @property
     def is_refuted(self) -> bool:
-        return self.conflict > 0.08 or self.patches.unlike > 0.4 * self.patches.alike + 5
+        return self.conflict > 0.08 or self.patches.unlike > 0.3 * self.patches.alike + 10
 
     @property
     def is_proven(self) -> bool:

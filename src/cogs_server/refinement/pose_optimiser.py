@@ -16,6 +16,8 @@ from cogs_core.poses import Pose
 from cogs_server.refinement.pose_priors import PosePriors
 
 POSE_RATE = 2e-4  # radians and metres a step
+# Adam's steps do not shrink with the gradient, and would shake poses that are already very good.
+_SHARE_OF_MISFIT = 0.05
 
 
 class PoseOptimiser:
@@ -24,7 +26,8 @@ class PoseOptimiser:
     ) -> None:
         """`start` [K, 4, 4] is `world_from_cameras`, and `segments` [K] labels the keyframes."""
         self.world_from_cameras = self._start = start
-        self._priors, self._rate = priors, torch.full([6], rate)
+        self._priors = priors
+        self._rate = torch.full([6], min(rate, _SHARE_OF_MISFIT * priors.misfit))
         _, pivots, segment_of = np.unique(segments, return_index=True, return_inverse=True)
         self._shared_row = len(start) + segment_of
         self._own_from_shared = poses.adjoint(poses.invert(start) @ start[pivots[segment_of]])

@@ -13,11 +13,12 @@ class PosePriors:
 
     def __init__(self, constraints: list[Constraint], start: Poses, weight: float) -> None:
         index_of = {key: index for index, key in enumerate(start)}
-        blocks, places = [], []
+        blocks, places, misfits = [], [], []
         self._gradient = np.zeros(6 * len(start))
         for each in constraints:
             source_from_target = poses.invert(start[each.source]) @ start[each.target]
             error = poses.to_twist(poses.invert(source_from_target @ each.target_from_source))
+            misfits.append(np.linalg.norm(error))
             surprise = error @ each.information @ error
             information = weight * each.information / (1 + surprise / ROBUST_WIDTH**2)
             jacobian = np.hstack([np.eye(6), -poses.adjoint(source_from_target)])
@@ -27,6 +28,7 @@ class PosePriors:
             self._gradient[at] += jacobian.T @ information @ error
             blocks.append(jacobian.T @ information @ jacobian)
             places.append(at)
+        self.misfit = float(np.median(misfits)) if misfits else np.inf  # radians and metres
         at = np.reshape(places, (-1, 12)).astype(int)
         rows, columns = np.repeat(at, 12, axis=1).ravel(), np.tile(at, 12).ravel()
         self._hessian = sparse.csr_array((np.ravel(blocks), (rows, columns)), (6 * len(start),) * 2)

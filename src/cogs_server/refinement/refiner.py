@@ -15,10 +15,10 @@ from cogs_server.refinement.fusion import centre_exposures
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
 
 _STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (4000, 100)}  # in all, and per keyframe
-_FINAL_PACE = 0.15  # of the learning rates
+_FINAL_PACE = 0.03  # of the learning rates
 _DETAIL_AT = 0.15, 0.3  # shares of the steps
 # Gaussians for each pixel of a keyframe: added at a time, and in the map before adding stops.
-_GROWTH, _CROWDED = 0.002, 0.04
+_GROWTH, _CROWDED = 0.005, 0.04
 
 
 def planned_steps(settings: Refinement, keyframes: int) -> int:

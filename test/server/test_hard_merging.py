@@ -1,0 +1,171 @@
+"""Merging with loops that are noisy, false or missing, and rooms that look alike."""
+
+from dataclasses import replace
+from functools import cache
+
+import cv2
+import numpy as np
+import pytest
+
+from cogs_core import poses
+from cogs_core.mapping.picture import photograph
+from cogs_core.settings import Graph, Refinement, Settings
+from cogs_server.components import read_components, read_scene, read_tracks
+from cogs_server.loops.trial import try_out
+from cogs_server.model import by_segment
+from cogs_server.server import Server
+from cogs_server.surfaces import Surfaces
+from cogs_tools.simulator import look_at, route
+from simulated import CAMERA, CPU, FRAMES, LENS, ate_cm, drive, filmed, frames, room, sent
+
+TABLE = np.array([0, 0.55, 0.2])
+
+
+def merge(store, *outboxes, change_loops=None, **settings):
+    server = Server(store, Settings(**settings), CPU)
+    if change_loops:
+        find = server.placer.find_loops
+        server.placer.find_loops = lambda *given: change_loops(find(*given))
+    return deliver(server, *outboxes)
+
+
+def deliver(server, *outboxes):
+    for outbox in outboxes:
+        for data in outbox:
+            server.receive(data)
+    server.merge()
+    return server
+
+
+def noisy(loops):
+    twists = np.random.default_rng(0).normal(size=(len(loops), 6)) * np.repeat([0.05, 0.058], 3)
+    return [
+        replace(loop, target_from_source=loop.target_from_source @ poses.from_twist(twist))
+        for loop, twist in zip(loops, twists, strict=True)
+    ]
+
+
+@pytest.mark.parametrize(("adjusted", "least", "most"), [(True, 0, 0.2), (False, 0.5, 20)])
+def test_keyframe_adjustment_takes_out_the_noise_of_loops(store, adjusted, least, most):
+    merge(store, sent(0), sent(1), change_loops=noisy, graph=Graph(adjust_keyframes=adjusted))
+    (component,) = read_components(store)
+    assert least < ate_cm(store, component) < most
+
+
+@pytest.mark.parametrize("alike", [False, True], ids=["at random", "all agreeing"])
+def test_false_loops_change_nothing(store, alike):
+    """Those that agree are the majority."""
+    shift = poses.from_twist(np.array([0, 0.3, 0, 0.8, 0, 0]))
+
+    def falsify(loops):
+        keyframes, rng = store.keyframes(), np.random.default_rng(0)
+        for index in range(len(loops)):
+            if (index % 3 > 0) == alike:
+                frame = keyframes[loops[index].target].segment_from_camera
+                error = (
+                    poses.invert(frame) @ shift @ frame
+                    if alike
+                    else poses.from_twist(rng.normal(0, 0.6, 6))
+                )
+                loops[index] = replace(
+                    loops[index], target_from_source=error @ loops[index].target_from_source
+                )
+        return loops
+
+    merge(store, sent(0), sent(1), change_loops=falsify)
+    (component,) = read_components(store)
+    assert ate_cm(store, component) < 0.2
+
+
+@cache
+def twin():
+    """A robot on route 0 backwards, in a room with the same sofa but other walls to the west."""
+    stream = []
+    for index, pose in enumerate(route(0, FRAMES)[::-1]):
+        same, other = frames(0)[-1 - index], frames(0, 1)[-1 - index]
+        v, u = np.indices(same.depth.shape)
+        west = poses.transform(pose, CAMERA.unproject(u, v, same.depth))[..., 0] < -1.2
+        color = np.where(west[..., None], other.color, same.color)
+        stream.append(replace(same, stamp=index / 30, color=color))
+    return drive("0-twin", enumerate(stream))
+
+
+def test_a_join_at_a_look_alike_is_undone_when_the_rooms_turn_out_to_differ(store):
+    server = merge(store, sent(0), twin()[:3])
+    assert len(read_components(store)) == 1
+    deliver(server, twin())
+    assert sorted(each.robots for each in read_components(store)) == [["0-0"], ["0-twin"]]
+    assert all(ate_cm(store, each) < 0.2 for each in read_components(store) if "0-0" in each.robots)
+
+
+def arc(start, end, height):
+    angles = np.radians(np.linspace(start, end, 16))
+    around = np.column_stack([1.5 * np.sin(angles), -1.2 * np.cos(angles), np.full(16, height)])
+    return look_at(around + TABLE * [1, 1, 0], TABLE)
+
+
+def film(name, path, seed=0):
+    stream = [room(seed).photograph(CAMERA, pose, i / 30) for i, pose in enumerate(path)]
+    return drive(name, enumerate(stream))
+
+
+@pytest.mark.parametrize(
+    "other", [arc(65, 100, 1.3), arc(-10, 25, 0.3)], ids=["opposite", "near the floor"]
+)
+def test_shape_joins_robots_that_share_no_features(store, other):
+    first = arc(-100, -65, 1.4)
+    merge(store, film("a", first), film("b", other), change_loops=lambda _: [])
+    (component,) = read_components(store)
+    a, b = (track.world_from_cameras[0] for track in read_tracks(store, component))
+    assert poses.distance_and_angle(first[0] @ poses.invert(a) @ b, other[0])[0] < 0.02
+
+
+def test_shape_does_not_join_the_same_furniture_in_another_room(store):
+    merge(store, film("a", arc(-30, 10, 1.4)), film("b", arc(-10, 30, 1.4), seed=2))
+    assert len(read_components(store)) == 2
+
+
+def test_a_match_in_one_plane_proves_nothing(store):
+    down = look_at([(-1.2 + 0.02 * i, -0.8, 1.3) for i in range(12)], (-1, -0.75, 0))
+    merge(store, film("a", down), film("b", down), change_loops=lambda _: [])
+    (surfaces := Surfaces(store)).know(store.keyframes())
+    verdict = try_out(
+        *map(tuple, by_segment(store.keyframes().values()).values()), np.eye(4), surfaces
+    )
+    assert verdict.patches.alike > 30
+    assert not verdict.is_proven
+    assert not verdict.is_refuted
+
+
+def test_a_parked_robot_is_found_in_the_map(store):
+    parked = [(45, frames(1)[45])]
+    merge(store, sent(0), drive("1-parked", parked))
+    (component,) = read_components(store)
+    assert ate_cm(store, component) < 0.2
+
+
+def test_the_segment_after_lost_tracking_is_joined_and_each_state_is_reported(store, tmp_path):
+    blind = [replace(f, color=0 * f.color, depth=0 * f.depth) for f in frames(0)[:6]]
+    stream = frames(0)[20:] + blind + frames(1)
+    stream = [replace(frame, stamp=i / 30) for i, frame in enumerate(stream)]
+    merge(store, drive("r", enumerate(stream))).export(tmp_path)
+    lines = (tmp_path / "states/r.txt").read_text().splitlines()[1:]
+    states = [line.split(maxsplit=1)[1] for line in lines]
+    assert states == 30 * ["tracked 0 0"] + 6 * ["lost - -"] + 50 * ["tracked 1 0"]
+
+
+def test_a_passer_by_leaves_no_trace_and_keeps_no_robot_out(store):
+    outboxes = [drive(f"{robot}-0", enumerate(filmed(robot, passer_by=True))) for robot in (0, 1)]
+    server = merge(store, *outboxes, refinement=Refinement(steps=150))
+    while server.refine():
+        pass
+    server.commit()
+    (component,) = read_components(store)
+    scene, track = read_scene(store, component, CPU)[0], read_tracks(store, component)[0]
+    assert ate_cm(store, component) < 0.5
+    for number in range(15, 35, 3):
+        empty, crossed = frames(0)[number], filmed(0, passer_by=True)[number]
+        color, depth = photograph(scene, track.world_from_cameras[number], LENS)
+        assert np.mean(crossed.depth < 0.8 * empty.depth) > 0.15
+        assert np.mean((depth > 0) & (depth < 0.8 * empty.depth)) < 0.01
+        assert cv2.PSNR(color, empty.color) > cv2.PSNR(crossed.color, empty.color) + 4
