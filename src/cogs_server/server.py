@@ -1,13 +1,12 @@
 """The server: messages in, map out."""
 
 from collections import Counter
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
 
-from cogs_core.alignment.intruders import enlarge
-from cogs_core.mapping.view import View
+from cogs_core.kernels.threads import parallel_map
 from cogs_core.settings import Refinement, Settings
 from cogs_core.stopwatch import Stopwatch
 from cogs_core.wire.messages import FramesMessage, decode
@@ -16,6 +15,7 @@ from cogs_server.model import Keyframe
 from cogs_server.placing import Placer
 from cogs_server.refinement.fusion import centre_exposures, fuse
 from cogs_server.refinement.job import Job
+from cogs_server.refinement.views import load_view
 from cogs_server.result.export import export
 from cogs_server.result.report import Report
 from cogs_server.store import Store
@@ -39,7 +39,7 @@ class Server:
         self._store, self._settings, self._device = store, settings, device
         self._surfaces = Surfaces(store)
         self.placer = Placer(store, self._surfaces, settings, device)
-        self._view = lru_cache(_CACHED_VIEWS)(self._load_view)
+        self._view = lru_cache(_CACHED_VIEWS)(partial(load_view, store, self._surfaces, device))
         self._jobs: dict[int, Job] = {}  # by component
 
     @property
@@ -137,13 +137,9 @@ class Server:
         waiting.sort(key=lambda each: -each.lens.pinhole.fx)  # the first to show a surface keeps it
         scene, anchors = read_scene(self._store, component, self._device)
         spacing = self._settings.submaps.seed_spacing
+        parallel_map(self._view, waiting[:_CACHED_VIEWS])
         for keyframe, pose in zip(waiting, component.poses_of(waiting), strict=True):
             fuse(scene, self._store.block(keyframe), self._view(keyframe), pose, spacing)
         centre_exposures(scene)
         with self._store.transaction():
             write_scene(self._store, component, scene, anchors + waiting)
-
-    def _load_view(self, keyframe: Keyframe) -> View:
-        frame = self._store.images(keyframe.id)
-        moved = enlarge(self._surfaces.intruders(keyframe), frame.depth)
-        return View.of(frame, keyframe.lens, self._device, moved)

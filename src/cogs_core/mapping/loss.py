@@ -13,7 +13,15 @@ from torch.nn.functional import avg_pool2d, huber_loss
 
 from cogs_core.kernels.threads import in_parallel
 from cogs_core.mapping.exposure import expose
-from cogs_core.mapping.loss_kernel import BLOCK, HOLE_COST, KNEE, SSIM_C1, SSIM_C2, STIFFNESS, fused_loss
+from cogs_core.mapping.loss_kernel import (
+    BLOCK,
+    HOLE_COST,
+    KNEE,
+    SSIM_C1,
+    SSIM_C2,
+    STIFFNESS,
+    fused_loss,
+)
 from cogs_core.mapping.view import View
 from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
 from cogs_core.settings import Refinement

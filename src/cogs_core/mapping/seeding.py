@@ -20,6 +20,7 @@ _COVERED = 0.7  # alpha
 _THICKNESS, _MAX_STRETCH = 0.3, 3.0  # of a disc, and of its length on a slanted surface
 _SCALE = 0.6  # standard deviation over spacing
 _LOGIT_OPACITY = 1.5
+_HOLE_REACHES = (0, 3), (4, 10), (10, 30)  # cells: the deeper in a hole, the wider the search
 _FALLBACK_DEPTH = 3.0  # metres, for a view that has none at all
 
 
@@ -46,7 +47,7 @@ def seed(
     """Put a flat Gaussian on every `spacing`th pixel of `where` [H, W], in the view's frame."""
     grid = np.s_[spacing // 2 :: spacing, spacing // 2 :: spacing]
     rows, columns = np.nonzero(where[grid].cpu().numpy())
-    depths = _fill_holes((view.depth if depth is None else depth)[grid].cpu().numpy())
+    depths = fill_holes((view.dense_depth() if depth is None else depth)[grid].cpu().numpy())
     z = depths[rows, columns]
     u, v = columns * spacing + spacing // 2, rows * spacing + spacing // 2
     window = (spacing | 1,) * 2
@@ -65,14 +66,17 @@ def seed(
     return gaussians
 
 
-def _fill_holes(depth: Float32) -> Float32:
+def fill_holes(depth: Float32) -> Float32:
     """Give pixels without depth one from the nearest that have it."""
     if not depth.any():
         return np.full_like(depth, _FALLBACK_DEPTH)
-    rows, columns = distance_transform_edt(depth == 0, return_distances=False, return_indices=True)
+    inside, (rows, columns) = distance_transform_edt(depth == 0, return_indices=True)
     # A hole is mostly the shadow of an edge or out of range, so the farther side is the likelier.
-    farthest = cv2.dilate(depth[rows, columns], np.ones((7, 7), np.uint8))
-    return np.where(depth > 0, depth, farthest)
+    filled, nearest = depth, depth[rows, columns]
+    for deeper_than, reach in _HOLE_REACHES:
+        farthest = cv2.dilate(nearest, np.ones((2 * reach + 1,) * 2, np.uint8))
+        filled = np.where(inside > deeper_than, farthest, filled)
+    return filled
 
 
 def _slopes(inverse_depth: Array) -> Float32:

@@ -47,7 +47,11 @@ def missing_detail(
     # On the map's own surface if it has one, which is less noisy than one view's depth.
     surface = 0.995 * image[DEPTH] / image[ALPHA].clamp(min=0.1)
     added = seed(
-        view, exposure, chosen, _SPACING, view.depth.where(unexplained(image, view), surface)
+        view,
+        exposure,
+        chosen,
+        _SPACING,
+        view.dense_depth().where(unexplained(image, view), surface),
     )
     added[:, LOGIT_OPACITY] = _LOGIT_OPACITY
     return added

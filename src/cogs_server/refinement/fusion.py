@@ -12,6 +12,8 @@ from cogs_core.mapping.view import View
 from cogs_core.poses import Pose
 from cogs_server.store import Block
 
+_ASTRAY = 0.1  # relative depth
+
 
 def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacing: int) -> None:
     """Add a keyframe, with those of its Gaussians that show something new."""
@@ -24,7 +26,11 @@ def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacin
     u, v = view.camera.project(block.gaussians[:, MEAN])
     column = np.rint(u).clip(0, view.camera.width - 1).astype(int)
     row = np.rint(v).clip(0, view.camera.height - 1).astype(int)
-    kept = block.gaussians[missing.cpu().numpy()[row, column]]
+    # The robot's guesses at missing depth give way to better ones.
+    depth = view.dense_depth().cpu().numpy()[row, column]
+    astray = (view.depth.cpu().numpy()[row, column] == 0) & (depth > 0)
+    astray &= abs(block.gaussians[:, MEAN][:, 2] - depth) > _ASTRAY * depth
+    kept = block.gaussians[missing.cpu().numpy()[row, column] & ~astray]
     kept[:, COLOR] = recolor(torch.from_numpy(kept[:, COLOR]), own, exposure)
     anchor = len(scene.exposures)
     scene.add_keyframes(world_from_camera[None], exposure[None])

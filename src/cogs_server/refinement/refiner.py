@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import torch
 
 from cogs_core import poses
 from cogs_core.gaussians import Gaussians, transform_gaussians
@@ -17,6 +18,7 @@ from cogs_server.refinement.pose_optimiser import PoseOptimiser
 _STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (4000, 100)}  # in all, and per keyframe
 _FINAL_PACE = 0.03  # of the learning rates
 _DETAIL_AT = 0.15, 0.3  # shares of the steps
+_SWEEP_AT = 0.0, 0.5  # the same, at which floaters are dropped
 # Gaussians for each pixel of a keyframe: added at a time, and in the map before adding stops.
 _GROWTH, _CROWDED = 0.005, 0.04
 
@@ -44,7 +46,7 @@ class Refiner:
         self._map, self._cameras = Optimiser(scene, settings, rng), cameras
         self._planned, self._taken = planned_steps(settings, len(scene.exposures)), 0
         self._round: list[int] = []  # keyframes still to be visited
-        self._detail_at = list(_DETAIL_AT)
+        self._detail_at, self._sweep_at = list(_DETAIL_AT), list(_SWEEP_AT)
         self._detail: dict[int, Gaussians] | None = None  # gathered over one round
 
     def step(self) -> None:
@@ -78,7 +80,10 @@ class Refiner:
 
     def _begin_round(self, progress: float) -> None:
         scene = self._scene
-        kept = unfaded(scene.gaussians) if self._taken else supported(scene, self._view_of)
+        kept = unfaded(scene.gaussians)
+        if self._sweep_at and progress >= self._sweep_at[0]:
+            kept = kept[torch.isin(kept, supported(scene, self._view_of))]
+            self._sweep_at.pop(0)
         self._map.reshape(kept, self._detail or {})
         self._detail = {} if self._detail_at and progress >= self._detail_at[0] else None
         self._detail_at = [share for share in self._detail_at if share > progress]
