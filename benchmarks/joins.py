@@ -21,6 +21,7 @@ from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
 from cogs_tools.recordings import open_recording
 from cogs_tools.scoring.trajectories import truth_at
+from cogs_tools.scoring.truth import read_truth
 from common import parser_of_sets, print_header, print_row, robots_of
 
 SETTINGS = Settings(submaps=Submaps(steps_per_keyframe=0, seed_spacing=32))
@@ -33,6 +34,7 @@ APART, EVERY_NTH_APART = "Different sets", 4
 def track_pieces(source, place, store, device):
     """Store the keyframes of a recording's pieces, and return the true pose of each."""
     recording, agents, truths = open_recording(source), {}, {}
+    truth = read_truth(recording)
     start = next(recording.frames())[1].stamp
     for number, frame in recording.frames():
         name = f"{place} {source.name} {(frame.stamp - start) // PIECE:.0f}"
@@ -46,7 +48,7 @@ def track_pieces(source, place, store, device):
             if isinstance(message, KeyframeMessage):
                 store.add(message)
                 stamps = np.array([message.stamp])
-                truths[name, message.frame] = truth_at(stamps, *recording.truth())[0][0]
+                truths[name, message.frame] = truth_at(stamps, *truth)[0][0]
     return truths
 
 

@@ -11,9 +11,9 @@ from cogs_core.alignment.surface import Surface
 from cogs_core.devices import set_up_device
 from cogs_core.kernels.threads import parallel_map
 from cogs_server.loops.verification import compare, verify
-from cogs_tools.recordings.tables import read_trajectory
-from cogs_tools.recordings.tum import TumRecording
+from cogs_tools.recordings import open_recording
 from cogs_tools.scoring.trajectories import truth_at
+from cogs_tools.scoring.truth import read_truth
 from common import parser_of_sets, print_header, print_row, robots_of
 
 ANGLES = {"Under 45°": 45, "45° to 70°": 70, "70° to 110°": 110, "Over 110°": 181}
@@ -23,11 +23,12 @@ VIEWS_PER_ROBOT, PAIRS_PER_GROUP = 30, 200
 
 def views_of(robot):
     """Yield each view's surface, features and true pose."""
-    recording = TumRecording(robot)
-    truth, known = truth_at(recording.stamps, *read_trajectory(robot / "groundtruth.txt"))
+    recording = open_recording(robot)
+    captures = list(recording.captures())
+    truth, known = truth_at(np.array([each.stamp for each in captures]), *read_truth(recording))
     for number in np.flatnonzero(known)[:: len(recording) // VIEWS_PER_ROBOT]:
         surface = Surface.of(
-            recording.lens.undistort(recording.read(number)), recording.lens.pinhole
+            recording.lens.undistort(recording.decode(captures[number])), recording.lens.pinhole
         )
         yield surface, detect_features(surface), truth[number]
 

@@ -11,8 +11,8 @@ from cogs_core import poses
 from cogs_core.devices import set_up_device
 from cogs_core.kernels.threads import CORES
 from cogs_core.settings import Settings
+from cogs_tools.recordings import open_recording
 from cogs_tools.recordings.tables import read_trajectory
-from cogs_tools.recordings.tum import TumRecording
 from cogs_tools.scoring.trajectories import joint_error, truth_at
 from common import parser_of_sets, print_header, print_row, robots_of
 
@@ -80,7 +80,7 @@ if __name__ == "__main__":
     for folder in sets:
         results = []
         for robot in robots_of(folder):
-            recording, truth = TumRecording(robot), read_trajectory(robot / "groundtruth.txt")
+            recording, truth = open_recording(robot), read_trajectory(robot / "groundtruth.txt")
             frames = list(recording.frames())
             results.append([measure(t(recording.lens), frames, truth) for t in (ours, SmallGicp)])
         times, errors = np.transpose(results)

@@ -34,6 +34,11 @@ class Camera:
         cx, cy = (self.cx - 0.5) / 2, (self.cy - 0.5) / 2
         return Camera(self.width // 2, self.height // 2, self.fx / 2, self.fy / 2, cx, cy)
 
+    def resized(self, width: int, height: int) -> "Camera":
+        across, down = width / self.width, height / self.height
+        cx, cy = (self.cx + 0.5) * across - 0.5, (self.cy + 0.5) * down - 0.5
+        return Camera(width, height, self.fx * across, self.fy * down, cx, cy)
+
     def unproject(self, u: Array, v: Array, depth: Array) -> Float64:
         """Return the camera-frame points [..., 3] at pixels (u, v) and depths in metres."""
         x, y = (u - self.cx) / self.fx * depth, (v - self.cy) / self.fy * depth
@@ -44,6 +49,12 @@ class Camera:
         depth = np.maximum(points[..., 2], 1e-9)
         u, v = points[..., 0] / depth, points[..., 1] / depth
         return u * self.fx + self.cx, v * self.fy + self.cy
+
+    def frustum(self, depth: float = 0.1) -> Float64:
+        """Return the edges [8, 2, 3] of the pyramid of view, in the camera frame."""
+        u, v = np.array([0, 0, 1, 1, 0]) * self.width, np.array([0, 0, 0, 1, 1]) * self.height
+        corners = self.unproject(u, v, np.array([0, 1, 1, 1, 1]) * depth)
+        return corners.take([[0, 1], [0, 2], [0, 3], [0, 4], [1, 2], [2, 3], [3, 4], [4, 1]], 0)
 
     def sees(self, points: Array) -> Mask:
         """Tell which camera-frame points [..., 3] lie in the field of view."""

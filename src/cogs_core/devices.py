@@ -21,7 +21,7 @@ def set_up_device(wanted: Device, threads: int | None = None) -> torch.device:
     """Size this process's thread pools, return the device to render on, and log the choice."""
     use_threads(threads)
     keep_freed_memory()
-    obstacle = "as asked" if wanted == "cpu" else _cuda_obstacle()
+    obstacle = "as asked" if wanted == "cpu" else cuda_obstacle()
     if obstacle is None:
         log.info("Device: CUDA, %s", torch.cuda.get_device_name())
         return torch.device("cuda")
@@ -31,7 +31,7 @@ def set_up_device(wanted: Device, threads: int | None = None) -> torch.device:
     return torch.device("cpu")
 
 
-def _cuda_obstacle() -> str | None:
+def cuda_obstacle() -> str | None:
     if not torch.cuda.is_available():
         return "torch sees no GPU"
     try:

@@ -8,7 +8,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from cogs_core.arrays import Array, Bytes, Mask
+from cogs_core.arrays import Array, Bytes, Float32, Mask
 from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
@@ -59,9 +59,13 @@ class Lens:
         if not self.distortion:
             return frame
         color = resample(frame.color, self._raw_pixels)
-        # Interpolated depth would float between the two sides of an edge.
-        depth = cv2.remap(frame.depth, *self._raw_pixels, cv2.INTER_NEAREST)
-        return replace(frame, color=color, depth=np.asarray(depth, np.float32))
+        return replace(frame, color=color, depth=self.undistort_depth(frame.depth))
+
+    def undistort_depth(self, depth: Float32) -> Float32:
+        return _pick(depth, self._raw_pixels) if self.distortion else depth
+
+    def distort_depth(self, depth: Float32) -> Float32:
+        return _pick(depth, self._pinhole_pixels) if self.distortion else depth
 
     def distort(self, color: Bytes) -> Bytes:
         """Return what the real camera shows of a pinhole image [H, W, 3]."""
@@ -97,6 +101,11 @@ def _folds(camera: Camera, distortion: tuple[float, ...]) -> bool:
     across = cv2.projectPoints(rays, zero, zero, np.eye(3), np.array(distortion))[0][:, 0, 0]
     rising = np.logical_and.accumulate(np.diff(across, prepend=-1) > 0)
     return bool(across[rising].max() < camera.width / 2 / camera.fx)
+
+
+def _pick(depth: Float32, pixels: tuple[Array, Array]) -> Float32:
+    # Interpolated depth would float between the two sides of an edge.
+    return np.asarray(cv2.remap(depth, *pixels, cv2.INTER_NEAREST), np.float32)
 
 
 def resample(color: Bytes, pixels: tuple[Array, Array]) -> Bytes:

@@ -11,7 +11,7 @@ from cogs_core.arrays import Array, Float64
 from cogs_core.frame import SHORTEST_STEP
 from cogs_core.mapping.scene import Scene
 from cogs_core.poses import Pose
-from cogs_server.model import Keyframe, Placement, by_segment
+from cogs_server.model import Constraint, Keyframe, Placement, among, by_segment
 from cogs_server.store import Block, Store
 
 
@@ -28,6 +28,11 @@ class Component:
     def poses_of(self, keyframes: list[Keyframe]) -> Pose:
         """Return the refined `world_from_camera` [K, 4, 4]."""
         return np.array([self.placements[each.id].refined for each in keyframes]).reshape(-1, 4, 4)
+
+    def upheld(self, loops: list[Constraint]) -> list[Constraint]:
+        """Return the loops that lie in the component and agree with it."""
+        placed = {key: placement.refined for key, placement in self.placements.items()}
+        return [loop for loop in among(loops, placed) if not loop.is_off(placed)]
 
 
 @dataclass(frozen=True)
@@ -106,6 +111,14 @@ def read_tracks(store: Store, component: Component) -> list[Track]:
         stamps = np.array([frame.stamp for frame in frames])
         tracks.append(Track(keyframes, numbers, stamps, poses.interpolate(early, late, progress)))
     return tracks
+
+
+def trajectory_of(robot: str, tracks: list[Track]) -> tuple[Float64, Pose]:
+    """Return the stamps [N] and `world_from_camera` [N, 4, 4] of all of a robot's tracks."""
+    own = [track for track in tracks if track.robot == robot]
+    stamps = np.concatenate([track.stamps for track in own])
+    order = stamps.argsort()
+    return stamps[order], np.concatenate([track.world_from_cameras for track in own])[order]
 
 
 def largest_first(store: Store) -> list[tuple[Component, list[Track]]]:

@@ -61,6 +61,12 @@ class Constraint:
     def ends(self) -> frozenset[int]:
         return frozenset([self.source, self.target])
 
+    def is_off(self, placed: Poses, metres: float = 0.3, radians: float = 0.175) -> bool:
+        """Tell whether it disagrees with some poses; by default, by more than noise would."""
+        expected = placed[self.target] @ self.target_from_source
+        distance, angle = poses.distance_and_angle(expected, placed[self.source])
+        return bool(distance > metres or angle > radians)
+
 
 def by_segment(keyframes: Iterable[Keyframe]) -> dict[int, list[Keyframe]]:
     """Group keyframes, each segment's in the order in which they were taken."""

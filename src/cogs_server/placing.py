@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 
-from cogs_core import poses
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.settings import Settings
 from cogs_server.graph.adjustment import adjust_keyframes
@@ -20,7 +19,6 @@ from cogs_server.surfaces import Surfaces
 
 _ROUNDS = 3  # of measuring pairs and adjusting to them, at most
 _SETTLED = 0.02, np.radians(1)  # metres and radians by which a pair's start may have been off
-_FAR = 0.3, np.radians(10)  # by which a constraint must disagree to be suspect
 
 
 class Placer:
@@ -80,7 +78,7 @@ class Placer:
     def _sound_loops(self, keyframes: dict[int, Keyframe], rough: Poses) -> list[Constraint]:
         """Leave out the loops that would bend the map, and that their surroundings refute."""
         loops = among(self._store.constraints("loop"), rough)
-        suspects = [loop for loop in loops if _is_off(loop, rough, *_FAR)]
+        suspects = [loop for loop in loops if loop.is_off(rough)]
         verdicts = parallel_map(lambda loop: self._jury.judge(loop, keyframes), suspects)
         refuted = {loop for loop, v in zip(suspects, verdicts, strict=True) if v.is_refuted}
         return [loop for loop in loops if loop not in refuted]
@@ -96,15 +94,13 @@ class Placer:
         for _ in range(_ROUNDS):
             # Pairs that are far off were measured under a join that has been undone.
             stored = among(self._store.constraints("pair"), solved)
-            pairs = [each for each in stored if not _is_off(each, solved, *_FAR)]
+            pairs = [each for each in stored if not each.is_off(solved)]
             measured = measure_pairs(waiting, component, solved, pairs, loops, self._surfaces)
             self._keep(measured)
             tied = {each.ends for each in pairs + measured}
             constraints = pairs + measured + [loop for loop in loops if loop.ends not in tied]
             start, solved = solved, adjust_keyframes(component, constraints, solved)
-            moved = {
-                end for each in measured if _is_off(each, start, *_SETTLED) for end in each.ends
-            }
+            moved = {end for each in measured if each.is_off(start, *_SETTLED) for end in each.ends}
             if not (waiting := [each for each in component if each.id in moved]):
                 break
         return solved
@@ -112,9 +108,3 @@ class Placer:
     def _keep(self, constraints: list[Constraint]) -> None:
         with self._store.transaction():
             self._store.add_constraints(constraints)
-
-
-def _is_off(constraint: Constraint, placed: Poses, metres: float, radians: float) -> bool:
-    expected = placed[constraint.target] @ constraint.target_from_source
-    distance, angle = poses.distance_and_angle(expected, placed[constraint.source])
-    return bool(distance > metres or angle > radians)

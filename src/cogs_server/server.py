@@ -1,6 +1,7 @@
 """The server: messages in, map out."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -17,7 +18,10 @@ from cogs_server.refinement.fusion import centre_exposures, fuse
 from cogs_server.refinement.job import Job
 from cogs_server.refinement.views import load_view
 from cogs_server.result.export import export
-from cogs_server.result.report import Report
+from cogs_server.result.folder import PAGE
+from cogs_server.result.gallery import Gallery
+from cogs_server.result.page import write_page
+from cogs_server.result.report import Report, problems_of
 from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
 
@@ -35,12 +39,14 @@ class Server:
     ) -> None:
         self._clock = clock or Stopwatch()
         self.bytes_received: Counter[str] = Counter()
+        self._bytes_by_kind: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self.has_news = False  # for `merge`
         self._store, self._settings, self._device = store, settings, device
         self._surfaces = Surfaces(store)
         self.placer = Placer(store, self._surfaces, settings, device)
         self._view = lru_cache(_CACHED_VIEWS)(partial(load_view, store, self._surfaces, device))
         self._jobs: dict[int, Job] = {}  # by component
+        self._gallery = Gallery()
 
     @property
     def steps_left(self) -> int:
@@ -51,7 +57,9 @@ class Server:
         with self._clock("receive"):
             message = decode(data)
             self._store.add(message)
-        self.bytes_received[message.segment.robot] += len(data)
+        robot, kind = message.segment.robot, str(message.__struct_config__.tag)
+        self.bytes_received[robot] += len(data)
+        self._bytes_by_kind[robot][kind] += len(data)
         if not isinstance(message, FramesMessage):
             self.has_news = True
 
@@ -101,24 +109,34 @@ class Server:
         for job in self._jobs.values():
             job.commit()
 
-    def export(self, folder: Path) -> Report:
-        """Write trajectories and PLY files of all that is merged, and return their report."""
+    def export(self, folder: Path, amend: Callable[[Report], None] | None = None) -> Report:
+        """Write all that is merged, and its reports. `amend` adds what only the caller knows."""
         self.commit()
         with self._clock("export"):
-            components, gaussians = export(self._store, folder)
+            parts = export(self._store, self._gallery, folder)
         keyframes, counts = self._store.keyframes(), self._store.frame_counts()
-        return Report(
-            components=components,
+        report = Report(
+            components=[part.robots for part in parts],
             segments=len({keyframe.segment for keyframe in keyframes.values()}),
             keyframes=len(keyframes),
-            gaussians=gaussians,
+            gaussians=parts[0].gaussians if parts else 0,
             frames={robot: taken for robot, taken, _ in counts},
             tracked={robot: tracked for robot, _, tracked in counts},
             bytes_sent=self.bytes_received.copy(),
+            bytes_by_kind={
+                robot: each.copy() for robot, each in self._bytes_by_kind.copy().items()
+            },
             seconds=self._clock.seconds(),
             device=self._device.type,
             settings=self._settings.model_dump(),
+            problems=problems_of([part.robots for part in parts], self._store.frame_states()),
         )
+        if amend:
+            amend(report)
+        report.write(folder)
+        comparisons = [each for part in parts for each in part.comparisons]
+        write_page(folder / PAGE, report, [part.plan for part in parts], comparisons)
+        return report
 
     def _job(self, component: Component, settings: Refinement) -> Job:
         return Job(self._store, component, self._view, settings, self._device)
@@ -141,5 +159,6 @@ class Server:
         for keyframe, pose in zip(waiting, component.poses_of(waiting), strict=True):
             fuse(scene, self._store.block(keyframe), self._view(keyframe), pose, spacing)
         centre_exposures(scene)
+        self._gallery.note_fusion(scene, anchors + waiting, len(waiting))
         with self._store.transaction():
             write_scene(self._store, component, scene, anchors + waiting)

@@ -3,13 +3,34 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 from typer import Argument, Option
 
 from cogs_core.errors import InputError, reporting
-from cogs_core.settings import Device, Effort, Mode, Settings, load_settings
+from cogs_core.settings import Device, validate
+from cogs_tools.arguments import (
+    Component,
+    Config,
+    DepthScale,
+    DeviceOption,
+    Downscale,
+    EffortOption,
+    Frames,
+    Out,
+    Overwrite,
+    Refine,
+    Result,
+    Robot,
+    Source,
+    Sources,
+    Stride,
+    Topic,
+    selection_of,
+    settings_of,
+)
+from cogs_tools.options import ExportOptions, Format, Protocol
 
 if TYPE_CHECKING:
     import torch
@@ -22,39 +43,101 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Result = Annotated[Path, Argument(metavar="DIR", help="A result folder of `cogs run`.")]
-Source = Annotated[Path, Argument(metavar="SOURCE", help="One robot's recording.")]
-Robot = Annotated[str, Option(metavar="NAME", help="Topics go under /camera/NAME.")]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier run wrote there.")]
-DeviceOption = Annotated[Device | None, Option(help="Where to render. [default: auto]")]
-
 
 @app.command()
 def run(
-    sources: Annotated[
-        list[Path], Argument(metavar="SOURCE...", help="One recording for each robot.")
-    ],
-    out: Annotated[Path, Option(metavar="DIR", help="The result folder.")],
-    config: Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")] = None,
+    sources: Sources,
+    out: Out,
+    config: Config = None,
     device: DeviceOption = None,
-    refine: Annotated[Mode | None, Option(help="What to refine. [default: pd]")] = None,
-    effort: Annotated[Effort | None, Option(help="How long to refine. [default: normal]")] = None,
+    refine: Refine = None,
+    effort: EffortOption = None,
     holdout: Annotated[
         int | None, Option(metavar="N", min=2, help="Keep every Nth frame from being a keyframe.")
     ] = None,
+    frames: Frames = ":",
+    stride: Stride = 1,
+    downscale: Downscale = 1,
+    depth_scale: DepthScale = None,
+    color_topic: Topic = None,
+    depth_topic: Topic = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Map the recordings of one or more robots."""
-    settings = load_settings(config) if config else Settings()
-    refinement = settings.refinement.overridden(mode=refine, effort=effort)
-    settings = settings.overridden(device=device, refinement=refinement)
+    settings = settings_of(config, device, refine, effort)
+    selection = selection_of(
+        frames, stride=stride, downscale=downscale, depth_scale=depth_scale,
+        color_topic=color_topic, depth_topic=depth_topic,
+    )  # fmt: skip
     from cogs_tools.run import run
 
-    report = run(sources, out, settings, holdout, overwrite)
+    report = run(sources, out, settings, holdout, overwrite, selection)
     print(
         f"Mapped {', '.join(report.components[0])} with {report.gaussians:,} Gaussians "
-        f"in {report.seconds['total']:.0f} s: {out}"
+        f"in {report.seconds['total']:.0f} s. See {out / 'report.html'}, or `cogs view {out}`."
     )
+
+
+@app.command()
+def inspect(
+    sources: Sources,
+    thorough: Annotated[bool, Option("--all", help="Decode every frame, not 30.")] = False,
+    frames: Frames = ":",
+    stride: Stride = 1,
+    downscale: Downscale = 1,
+    depth_scale: DepthScale = None,
+    color_topic: Topic = None,
+    depth_topic: Topic = None,
+) -> None:
+    """Show what a recording holds, and what is amiss."""
+    selection = selection_of(
+        frames, stride=stride, downscale=downscale, depth_scale=depth_scale,
+        color_topic=color_topic, depth_topic=depth_topic,
+    )  # fmt: skip
+    from cogs_tools.inspection import inspect
+
+    for paragraph in inspect(sources, selection, thorough):
+        print(paragraph, end="\n\n", flush=True)
+
+
+@app.command()
+def view(
+    result: Result,
+    component: Component = 0,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="If it is taken, the next is.")] = 8080,
+    browser: Annotated[bool, Option(help="Open it in the default browser.")] = True,
+) -> None:
+    """Show the map in a browser, and follow it if a server is writing it."""
+    from cogs_tools.viewer import view
+
+    view(result, component, host, port, browser)
+
+
+@app.command()
+def export(
+    result: Result,
+    form: Annotated[Format, Argument(metavar="FORMAT", help=", ".join(get_args(Format)))],
+    out: Annotated[Path, Option(metavar="PATH", help="The file; for colmap, the folder.")],
+    resolution: Annotated[
+        float | None, Option(help="Metres across a point, voxel or cell.")
+    ] = None,
+    min_height: Annotated[float, Option(help="Lower things are no obstacles.")] = 0.1,
+    max_height: Annotated[float, Option(help="Nor are higher ones.")] = 1.5,
+    seconds: Annotated[float, Option(help="The video's length.")] = 10,
+    component: Component = 0,
+    device: DeviceOption = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write the map for other programs."""
+    given = {"resolution": resolution, "min_height": min_height, "max_height": max_height}
+    options = validate(given | {"seconds": seconds}, ExportOptions, "the options", "See --help.")
+    from cogs_tools.export import export
+    from cogs_tools.maps import Map
+
+    map_ = Map(result, _start(device if form == "video" else "cpu"), component)
+    export(map_, form, out, options, overwrite)
+    print(f"Wrote {out}")
 
 
 @app.command()
@@ -81,19 +164,52 @@ def evaluate(
         list[Path] | None,
         Argument(metavar="[SOURCE...]", help="The recordings, if they have moved or were played."),
     ] = None,
+    protocol: Annotated[Protocol, Option(help="Whose definitions to follow.")] = "cogs",
+    novel_views: Annotated[
+        Path | None,
+        Option(metavar="SOURCE", help="A recording with true poses that was not mapped."),
+    ] = None,
     device: DeviceOption = None,
     as_json: Annotated[bool, Option("--json", help="Print the scores as JSON.")] = False,
 ) -> None:
-    """Score a result: joint ATE, PSNR, SSIM and depth L1."""
+    """Score a result: ATE, PSNR, SSIM, LPIPS and depth L1."""
     from cogs_tools.scoring import evaluate
 
-    scores = evaluate(result, _start(device), sources or ())
+    scores = evaluate(result, _start(device), sources or (), protocol, novel_views)
     print(json.dumps(asdict(scores), indent=2) if as_json else scores)
 
 
 @app.command()
+def reproduce(
+    root: Annotated[Path, Argument(metavar="DATA", help="The folder that holds the downloads.")],
+    out: Annotated[Path, Option(metavar="DIR", help="Gets a result for each sequence.")],
+    config: Config = None,
+    device: DeviceOption = None,
+    effort: EffortOption = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run the paper's public sequences, and print our figures beside its."""
+    settings = settings_of(config, device, effort=effort)
+    from cogs_tools.reproduce import reproduce
+
+    for line in reproduce(root, out, settings, overwrite):
+        print(line, flush=True)
+
+
+@app.command()
+def doctor(config: Config = None) -> None:
+    """Check the GPU, gsplat, the model, ROS and socket buffers."""
+    settings = settings_of(config)
+    from cogs_tools.doctor import examine
+
+    findings = list(examine(settings))
+    print(*findings, sep="\n")
+    raise typer.Exit(int(any(each.state == "broken" for each in findings)))
+
+
+@app.command()
 def demo(
-    out: Annotated[Path, Option(metavar="DIR", help="The result folder.")] = Path("out/demo"),
+    out: Out = Path("out/demo"),
     ros: Annotated[bool, Option("--ros", help="Map through ROS nodes on this machine.")] = False,
     device: DeviceOption = None,
     overwrite: Overwrite = False,
@@ -101,7 +217,7 @@ def demo(
     """Simulate two robots in a living room, map it, and score the map."""
     from cogs_tools.demo import PICTURE, demo
 
-    print(demo(out, Settings().overridden(device=device), overwrite, ros))
+    print(demo(out, settings_of(None, device), overwrite, ros))
     print(f"The map is {out / 'map.ply'}, and {out / PICTURE} shows it.")
 
 

@@ -112,7 +112,7 @@ def test_a_result_is_replaced_only_when_asked(source, tmp_path):
     (tmp_path / "out/notes.txt").write_text("mine")
     before = (tmp_path / "out/map.sqlite").read_bytes()
     assert "--overwrite" in cogs(*command)
-    assert "not a folder" in cogs(*command, tmp_path / "typo", "--overwrite")
+    assert "does not exist" in cogs(*command, tmp_path / "typo", "--overwrite")
     assert (tmp_path / "out/map.sqlite").read_bytes() == before
     assert cogs(*command, "--overwrite") is None
     assert (tmp_path / "out/map.sqlite").read_bytes() != before
@@ -158,7 +158,7 @@ def rewrite_depth(source, change):
 
 
 FAULTS = {
-    "not a folder": shutil.rmtree,
+    "does not exist": shutil.rmtree,
     "camera.yaml: No such file": lambda source: (source / "camera.yaml").unlink(),
     "image_height: Field required": lambda s: (s / "camera.yaml").write_text("image_width: 5"),
     "camera.yaml: while parsing": lambda source: (source / "camera.yaml").write_text("a: [1"),
@@ -166,7 +166,8 @@ FAULTS = {
     "depth.txt, line 1": lambda source: (source / "depth.txt").write_text("noon depth/1.png"),
     "share one clock": lambda source: (source / "depth.txt").write_text("99 depth/0.000000.png"),
     "not 16-bit": lambda source: rewrite_depth(source, lambda depth: depth.astype(np.uint8)),
-    "is 120x90, but": lambda source: rewrite_depth(source, lambda depth: depth[::2, ::2]),
+    "cannot be aligned": lambda source: rewrite_depth(source, lambda depth: depth[:, :180]),
+    "unit is in doubt": lambda source: rewrite_depth(source, lambda depth: depth // 10),
     "enough depth": lambda source: rewrite_depth(source, lambda depth: 0 * depth),
 }
 

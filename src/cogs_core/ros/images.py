@@ -77,13 +77,19 @@ def decode_color(message: Message) -> Bytes:
 
 def decode_depth(message: Message) -> Float32:
     """Return metres [H, W]; unknown depth is 0 or not finite."""
+    depth = decode_raw_depth(message)
+    return np.multiply(depth, _METRES_PER_UNIT[depth.dtype.name], dtype=np.float32)
+
+
+def decode_raw_depth(message: Message) -> Array:
+    """Return [H, W], as 16-bit integers or 32-bit floats."""
     depth = _compressed_depth(message) if hasattr(message, "format") else _pixels(message)
     if depth.ndim != 2 or depth.dtype.name not in _METRES_PER_UNIT:
         raise InputError(
             f"The depth image is {getattr(message, 'encoding', None) or message.format!r}. "
             "Give 16UC1 millimetres or 32FC1 metres, raw or as compressedDepth."
         )
-    return np.multiply(depth, _METRES_PER_UNIT[depth.dtype.name], dtype=np.float32)
+    return depth
 
 
 def _pixels(image: Message) -> Array:

@@ -14,7 +14,8 @@ _KEPT = 30  # messages of one stream that wait for the other
 class Pairer:
     """Gives each colour image the nearest depth image, as soon as no nearer one can come."""
 
-    def __init__(self) -> None:
+    def __init__(self, tolerance: float = MAX_DEPTH_OFFSET) -> None:
+        self._tolerance = tolerance
         self._colors: deque[Message] = deque(maxlen=_KEPT)
         self._depths: deque[Message] = deque(maxlen=_KEPT)
         self._last = [0.0, 0.0]  # stamps of colour and depth
@@ -30,14 +31,18 @@ class Pairer:
         stream.append(message)
         return list(self._pairs())
 
-    def _pairs(self) -> Iterator[tuple[Message, Message]]:
+    def finish(self) -> list[tuple[Message, Message]]:
+        """Return the pairs that were waiting for a nearer depth image."""
+        return list(self._pairs(more_may_come=False))
+
+    def _pairs(self, more_may_come: bool = True) -> Iterator[tuple[Message, Message]]:
         while self._colors and self._depths:
             stamp = stamp_of(self._colors[0])
-            if stamp_of(self._depths[-1]) < stamp - _SIMULTANEOUS:
+            if more_may_come and stamp_of(self._depths[-1]) < stamp - _SIMULTANEOUS:
                 return
             color = self._colors.popleft()
             offsets = [abs(stamp_of(depth) - stamp) for depth in self._depths]
-            if min(offsets) <= MAX_DEPTH_OFFSET:
+            if min(offsets) <= self._tolerance:
                 for _ in range(offsets.index(min(offsets))):
                     self._depths.popleft()
                 yield color, self._depths[0]

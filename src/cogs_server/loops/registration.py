@@ -14,18 +14,17 @@ from scipy import fft
 from scipy.ndimage import gaussian_filter1d, maximum_filter
 
 from cogs_core import poses
-from cogs_core.alignment.rectification import main_directions
 from cogs_core.alignment.surface import INTENSITY, NORMAL
 from cogs_core.arrays import Array, Float32, Float64
 from cogs_core.poses import Pose
+from cogs_server.floor import find_floor, rough_up
 from cogs_server.model import Keyframe
 from cogs_server.surfaces import Surfaces
 
 _LEVEL, _RANGE = 2, 6.0  # metres
 _CELL, _CELLS = 0.1, 160  # metres, and across the grid, which wraps around
 _SLAB, _SLABS = 0.2, 11  # metres, and from the floor up
-_LEVEL_FACE, _UPRIGHT_FACE = 0.9, 0.3  # a normal's vertical part
-_FLOOR_SHARE = 0.03  # of the points
+_UPRIGHT_FACE = 0.3  # a normal's vertical part
 _RAY_SAMPLES, _CLEARANCE = 24, 0.25  # along a ray, and metres short of its end
 _CONFLICT_COST, _TEXTURE_WORTH, _FLOOR_WORTH = 3.0, 2.0, 0.1
 _GUESSES = 6
@@ -46,17 +45,10 @@ def shape_of(keyframes: Sequence[Keyframe], surfaces: Surfaces) -> Shape | None:
     points, normals, detail, free = map(
         np.concatenate, zip(*(_samples(each, surfaces) for each in keyframes), strict=True)
     )
-    down = -np.mean([k.segment_from_camera[:3, :3] @ k.grounding.up for k in keyframes], axis=0)
-    # A camera in the hand knows only roughly which way is down.
-    plausible = normals[normals @ down > 0.6 * np.linalg.norm(down)]
-    if len(plausible) <= _FLOOR_SHARE * len(points):
+    up = rough_up(keyframes, np.array([each.segment_from_camera for each in keyframes]))
+    if (level := find_floor(points, normals, up)) is None:
         return None
-    sparse = plausible[:: len(plausible) // 2000 + 1].astype(np.float32)
-    level = poses.levelling(-max(main_directions(sparse), key=lambda each: each @ down))
     normals = normals @ level[:3, :3].T
-    heights = poses.transform(level, points)[normals[:, 2] < -_LEVEL_FACE, 2]
-    lowest = heights[heights < np.percentile(heights, 5) + _SLAB / 2]
-    level[2, 3] = -np.median(lowest)
     level[:2, 3] = -np.median(poses.transform(level, points)[:, :2], axis=0)
     return Shape(
         level, poses.transform(level, points), normals, detail, poses.transform(level, free)

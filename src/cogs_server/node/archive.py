@@ -31,7 +31,7 @@ class Archive:
     def save(self) -> None:
         """Export all that is merged."""
         with replacing(self.folder, EXPORTS) as draft:
-            self.server.export(draft).write(draft)
+            self.server.export(draft)
 
     def reset(self) -> Path | None:
         """Begin an empty map, and return the folder that the old one has moved to, if any."""

@@ -1,6 +1,5 @@
 """Keyframe frusta, paths, loops and names for RViz, coloured by robot."""
 
-import colorsys
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -8,16 +7,14 @@ import numpy as np
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
+from cogs_core import poses
 from cogs_core.arrays import Float64
-from cogs_core.camera import Camera
 from cogs_core.ros.conversions import to_point
 from cogs_server.layout import Shown, Whereabouts
 from cogs_server.model import Constraint, Keyframe, by_segment
+from cogs_server.result.palette import robot_color
 
-_FRUSTUM_DEPTH = 0.1  # metres
-_FRUSTUM_EDGES = [0, 1, 0, 2, 0, 3, 0, 4, 1, 2, 2, 3, 3, 4, 4, 1]
 _MOST = 500  # frusta, and loops, of one robot in one component
-_GOLDEN = 0.618  # steps of this round the hue circle keep any number of colours apart
 
 
 def draw(
@@ -59,21 +56,13 @@ def _lines(
         return shown.poses_of(keyframes)[:, :3, 3]
 
     few = own[:: len(own) // _MOST + 1]
-    corners = np.array([_frustum(keyframe.lens.pinhole) for keyframe in few])
-    yield "keyframes", 0.004, (corners @ shown.poses_of(few).mT)[..., :3].reshape(-1, 3)
+    frusta = map(poses.transform, shown.poses_of(few), (k.lens.pinhole.frustum() for k in few))
+    yield "keyframes", 0.004, np.reshape(list(frusta), (-1, 3))
     steps = [k for track in by_segment(own).values() for pair in pairwise(track) for k in pair]
     yield "path", 0.015, positions(steps)
-    inside = [each for each in loops if each.source in everyone and each.target in everyone]
-    ours = [each for each in inside if everyone[each.source].robot == robot]
+    ours = [each for each in shown.component.upheld(loops) if everyone[each.source].robot == robot]
     ends = [key for each in ours[:: len(ours) // _MOST + 1] for key in (each.source, each.target)]
     yield "loops", 0.002, positions([everyone[key] for key in ends])
-
-
-def _frustum(camera: Camera) -> Float64:
-    """Return the ends [16, 4] of its edges, as homogeneous points in the camera frame."""
-    u, v = np.array([0, 0, 1, 1, 0]) * camera.width, np.array([0, 0, 0, 1, 1]) * camera.height
-    corners = camera.unproject(u, v, np.array([0, 1, 1, 1, 1]) * _FRUSTUM_DEPTH)
-    return np.column_stack([corners, np.ones(5)])[_FRUSTUM_EDGES]
 
 
 def _text(text: str, position: Float64) -> Marker:
@@ -83,5 +72,5 @@ def _text(text: str, position: Float64) -> Marker:
 
 
 def _color(index: int) -> ColorRGBA:
-    red, green, blue = colorsys.hsv_to_rgb((0.08 + _GOLDEN * index) % 1, 0.8, 1.0)
+    red, green, blue = robot_color(index)
     return ColorRGBA(r=red, g=green, b=blue, a=1.0)

@@ -24,7 +24,8 @@ _WINDOW, _DETAIL = (
 _CONTRAST = 0.02  # keeps noise on a plain wall from being taken for texture
 _UNSEEN, _SEEN_THROUGH = 0.5, 1.5  # costs, beside 0 for a perfect match and 1 for none
 _GATE = 0.08  # relative depth
-_PULL = 0.03  # cost of a factor e from what the surroundings suggest
+_NEAREST = 0.5  # of what the surroundings suggest; no witness could object to what is much nearer
+_PULL = 0.03  # cost of a factor e from that
 
 
 def guess_depth(view: Level, witnesses: Sequence[tuple[Level, Pose]]) -> Float32:
@@ -38,7 +39,8 @@ def guess_depth(view: Level, witnesses: Sequence[tuple[Level, Pose]]) -> Float32
         _sweep(detail, holes, ours, planes, theirs, pose, _DEPTHS, costs)
     share = cv2.blur(holes.astype(np.float32), _WINDOW)[holes] * max(len(witnesses), 1)
     pooled = np.array([cv2.blur(layer, _WINDOW)[holes] for layer in costs]) / share
-    pooled += _PULL * abs(np.log(_DEPTHS)[:, None] - np.log(beside[holes]))
+    farther = np.log(_DEPTHS)[:, None] - np.log(beside[holes])
+    pooled += _PULL * abs(farther) + (farther < np.log(_NEAREST))
     swept = beside.copy()
     swept[holes] = _DEPTHS[pooled.argmin(axis=0)]
     swept = np.asarray(cv2.medianBlur(swept, 5), np.float32)

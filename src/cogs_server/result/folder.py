@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 from cogs_core.errors import InputError
 
-STORE, REPORT, PLY = "map.sqlite", "report.json", "map.ply"
+STORE, REPORT, PAGE, PLY = "map.sqlite", "report.json", "report.html", "map.ply"
 TRAJECTORIES, KEYFRAMES, STATES, COMPONENTS = "trajectories", "keyframes", "states", "components"
-EXPORTS = REPORT, PLY, TRAJECTORIES, KEYFRAMES, STATES, COMPONENTS
+EXPORTS = REPORT, PAGE, PLY, TRAJECTORIES, KEYFRAMES, STATES, COMPONENTS
 RESULT = STORE, f"{STORE}-journal", *EXPORTS
 
 

@@ -1,11 +1,13 @@
 """`report.json`."""
 
+from collections import Counter
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from cogs_core.errors import InputError
-from cogs_server.result.folder import REPORT
+from cogs_server.result.folder import COMPONENTS, REPORT
+from cogs_server.store import FrameState
 
 
 class Report(BaseModel):
@@ -21,6 +23,9 @@ class Report(BaseModel):
     settings: dict[str, object]
     sources: dict[str, Path] = {}  # each robot's recording; none for live robots
     holdout: int | None = None
+    selection: dict[str, object] = {}  # which part of the recordings was read, and how
+    bytes_by_kind: dict[str, dict[str, int]] = {}  # of each robot's messages
+    problems: list[str] = []
 
     @classmethod
     def read(cls, folder: Path) -> "Report":
@@ -33,3 +38,12 @@ class Report(BaseModel):
 
     def write(self, folder: Path) -> None:
         (folder / REPORT).write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
+
+
+def problems_of(components: list[list[str]], frames: list[FrameState]) -> list[str]:
+    lost = Counter(frame.robot for frame in frames if not frame.is_tracked)
+    return [f"{robot}: tracking was lost in {count} frames." for robot, count in lost.items()] + [
+        f"Frames of {', '.join(robots)} could not be joined to the main map. "
+        f"They are mapped in {COMPONENTS}/{index}."
+        for index, robots in enumerate(components[1:], start=1)
+    ]

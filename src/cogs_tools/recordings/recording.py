@@ -1,46 +1,160 @@
-"""What every kind of recording offers."""
+"""One robot's frames: chosen, decoded ahead, in metres, and registered to colour."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from pathlib import Path
-from typing import Protocol
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 
+import cv2
+import numpy as np
+
+from cogs_core.arrays import Array, Float32
+from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
+from cogs_core.kernels.threads import worker_count
 from cogs_core.lens import Lens
+from cogs_tools.options import Selection
+from cogs_tools.recordings.reader import Capture, Reader
+from cogs_tools.recordings.registration import register_depth
 
 log = logging.getLogger(__name__)
 
-MAX_DAMAGE = 0.1  # share of the frames that may be unreadable
-SAME_STAMP = 1e-4  # seconds
+_MAX_DAMAGE, _FEW = 0.1, 2  # share of the frames that may be unreadable, and in a short recording
+_SAME_STAMP = 1e-4  # seconds
+_READ_AHEAD, _MAX_DECODERS = 8, 4
+_NO_RETURN = 65535  # is how some sensors say that they measured nothing
+_SAME_SHAPE = 0.01  # relative difference between aspect ratios
 
 
-class Recording(Protocol):
-    """Frames are numbered from 0, over the colour images that have depth."""
+class Recording:
+    """Frames are numbered from 0, over the selected colour images that have depth."""
 
-    path: Path  # absolute
-    lens: Lens
-    unpaired: int  # colour images without depth; known once `frames` has ended
-    skipped: list[str]  # why each damaged frame was left out
+    def __init__(self, reader: Reader, selection: Selection) -> None:
+        self.reader, self.selection, self.path = reader, selection, reader.path
+        self.lens = raw = reader.lens
+        if selection.downscale > 1:
+            size = (round(side / selection.downscale) for side in (raw.raw.width, raw.raw.height))
+            self.lens = Lens.of(raw.raw.resized(*size), raw.distortion)
+        self.skipped: list[str] = []  # why each damaged frame was left out
+        self.unpaired = 0  # colour images without depth; known once `frames` has read them all
+        self._paired = reader.colors
 
-    def __len__(self) -> int: ...
+    def __len__(self) -> int:
+        """Until `frames` has ended, this counts colour images that turn out to have no depth."""
+        return len(
+            range(self._paired)[self.selection.start : self.selection.end : self.selection.stride]
+        )
+
+    @property
+    def taken(self) -> int:
+        """How many frames the camera took, of those selected, whether they could be read or not."""
+        everything = len(self) == self._paired
+        return len(self) + self.unpaired * everything
 
     def frames(self) -> Iterator[tuple[int, Frame]]:
         """Yield each frame with its number. A few damaged ones are skipped and noted."""
+        self.skipped = []
+        for number, pending in enumerate(self._decoded(self.captures())):
+            try:
+                yield number, pending.result()
+            except InputError as error:
+                self.skipped.append(str(error))
+                if len(self.skipped) > max(_MAX_DAMAGE * len(self), min(_FEW, len(self) - 1)):
+                    raise
 
     def frames_at(self, stamps: Sequence[float]) -> Iterator[Frame]:
-        """Yield the frame at each of some stamps, which are in rising order."""
+        """Yield the frame at each of some stamps, which are in the recording's order."""
+
+        def wanted() -> Iterator[Capture]:
+            captures = self.reader.captures()
+            for stamp in stamps:
+                if found := next((c for c in captures if abs(c.stamp - stamp) < _SAME_STAMP), None):
+                    yield found
+                else:
+                    raise InputError(
+                        f"{self.path} has no frame at {stamp:.6f} s. Name the recording that was "
+                        "mapped; one that is played for scoring needs --recorded-stamps."
+                    )
+
+        return (pending.result() for pending in self._decoded(wanted()))
+
+    def captures(self) -> Iterator[Capture]:
+        def counted() -> Iterator[Capture]:
+            count = 0
+            for count, capture in enumerate(self.reader.captures(), start=1):  # noqa: B007
+                yield capture
+            self._paired, self.unpaired = count, max(self.reader.colors - count, 0)
+
+        return islice(counted(), self.selection.start, self.selection.end, self.selection.stride)
+
+    def problems(self) -> list[str]:
+        """Return what was amiss, as far as the recording has been read."""
+        found = list(self.reader.problems)
+        if self.skipped:
+            found.append(
+                f"skipped {len(self.skipped)} damaged frames. The first: {self.skipped[0]}"
+            )
+        if self.unpaired:
+            found.append(f"skipped {self.unpaired} colour images that have no depth.")
+        return found
+
+    def decode(self, capture: Capture) -> Frame:
+        color, raw_depth = capture.decode()
+        self._check_size(color, self.reader.lens.raw, "colour", capture)
+        depth = self._in_metres(raw_depth)
+        if camera := self.reader.depth_camera:
+            self._check_size(depth, camera.lens.raw, "depth", capture)
+            depth = register_depth(depth, camera, self.lens)
+        elif abs(_aspect(depth) / _aspect(color) - 1) > _SAME_SHAPE:
+            raise InputError(
+                f"{self.path}: depth is {_size(depth)} and colour {_size(color)}, so they cannot "
+                "be aligned. Give the depth camera's calibration too (docs/recordings.md)."
+            )
+        size = self.lens.raw.width, self.lens.raw.height
+        if depth.shape != size[::-1]:
+            depth = np.asarray(
+                cv2.resize(depth, size, interpolation=cv2.INTER_NEAREST_EXACT), np.float32
+            )
+        if color.shape[:2] != size[::-1]:
+            color = np.asarray(cv2.resize(color, size, interpolation=cv2.INTER_AREA), np.uint8)
+        return Frame(capture.stamp, color, depth, capture.depth_lag)
+
+    def _decoded(self, captures: Iterable[Capture]) -> Iterator[Future[Frame]]:
+        with ThreadPoolExecutor(min(worker_count(), _MAX_DECODERS)) as decoders:
+            ahead: deque[Future[Frame]] = deque()
+            for capture in captures:
+                ahead.append(decoders.submit(self.decode, capture))
+                if len(ahead) == _READ_AHEAD:
+                    yield ahead.popleft()
+            yield from ahead
+
+    def _in_metres(self, depth: Array) -> Float32:
+        if depth.dtype.kind == "f":
+            depth = np.where(np.isfinite(depth) & (depth > 0), depth, 0)
+        elif depth.max() == _NO_RETURN:
+            depth = np.where(depth == _NO_RETURN, 0, depth)
+        by_convention = depth.dtype.kind == "f" and not self.reader.scale_is_stated
+        scale = self.selection.depth_scale or (1.0 if by_convention else self.reader.depth_scale)
+        return np.multiply(depth, 1 / scale, dtype=np.float32)
+
+    def _check_size(self, image: Array, camera: Camera, kind: str, capture: Capture) -> None:
+        if image.shape[:2] != (camera.height, camera.width):
+            raise InputError(
+                f"{self.path}: {kind} at {capture.stamp:.6f} s is {_size(image)}, but its "
+                f"calibration is for {camera.width}x{camera.height}. Give the one that fits."
+            )
 
 
-def tell_of_gaps(robot: str, recording: Recording) -> None:
-    if damaged := recording.skipped:
-        log.warning("%s: skipped %d damaged frames. The first: %s", robot, len(damaged), damaged[0])
-    if recording.unpaired:
-        log.warning("%s: skipped %d colour images that have no depth.", robot, recording.unpaired)
+def tell_of_problems(robot: str, recording: Recording) -> None:
+    for problem in recording.problems():
+        log.warning("%s: %s", robot, problem)
 
 
-def no_frame_at(path: Path, stamp: float) -> InputError:
-    return InputError(
-        f"{path} has no frame at {stamp:.6f} s. Name the recording that was mapped; "
-        "one that is played for scoring needs --recorded-stamps."
-    )
+def _size(image: Array) -> str:
+    return f"{image.shape[1]}x{image.shape[0]}"
+
+
+def _aspect(image: Array) -> float:
+    return float(image.shape[1] / image.shape[0])

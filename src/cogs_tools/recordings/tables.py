@@ -1,4 +1,4 @@
-"""The TUM text tables: image lists and trajectories."""
+"""Text tables: image lists, trajectories and pose matrices."""
 
 import logging
 import math
@@ -36,7 +36,7 @@ def read_trajectory(path: Path) -> tuple[Float64, Pose]:
     """Return stamps [N] in rising order, and `world_from_camera` [N, 4, 4] at each."""
 
     def pose(text: str) -> list[float]:
-        row = [_number(field) for field in _SEPARATOR.split(text)]
+        row = [_number(field) for field in _fields(text)]
         if len(row) != 7 or abs(math.hypot(*row[3:]) - 1) > 0.1:
             raise ValueError(text)
         return row
@@ -45,9 +45,39 @@ def read_trajectory(path: Path) -> tuple[Float64, Pose]:
     return stamps, poses.from_tum(np.array(rows))
 
 
+def read_matrices(path: Path) -> Pose:
+    """Return the row-major poses [N, 4, 4] of a file; one that is not finite is unknown."""
+    columns = "the 16 numbers of each pose"
+    rows = _parse_lines(path, columns, lambda text: [float(x) for x in _fields(text)])
+    if (
+        len({len(row) for row in rows}) > 1
+        or len(rows) * len(rows[0]) % 16
+        or len(rows[0]) not in (4, 16)
+    ):
+        raise InputError(f"{path} must list {columns}, on one line or on four. Correct it.")
+    return np.reshape(rows, (-1, 4, 4))
+
+
+def _fields(text: str) -> list[str]:
+    return _SEPARATOR.split(text.rstrip(","))
+
+
 def _read_table(
     path: Path, columns: str, parse: Callable[[str], Value]
 ) -> tuple[Float64, list[Value]]:
+    def row(text: str) -> tuple[float, Value]:
+        stamp, rest = _SEPARATOR.split(text, maxsplit=1)
+        return _number(stamp), parse(rest)
+
+    rows = _parse_lines(path, columns, row)
+    by_stamp = dict(rows)
+    if clashes := sum(value != by_stamp[stamp] for stamp, value in rows):
+        log.warning("%s: skipped %d lines whose stamp comes again later.", path, clashes)
+    stamps = sorted(by_stamp)
+    return np.array(stamps), [by_stamp[stamp] for stamp in stamps]
+
+
+def _parse_lines(path: Path, columns: str, parse: Callable[[str], Value]) -> list[Value]:
     try:
         lines = path.read_text("utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
@@ -57,8 +87,7 @@ def _read_table(
     for number, line in enumerate(lines, start=1):
         if text := line.partition("#")[0].strip():
             try:
-                stamp, rest = _SEPARATOR.split(text, maxsplit=1)
-                rows.append((_number(stamp), parse(rest)))
+                rows.append(parse(text))
             except ValueError:
                 raise InputError(
                     f"{path}, line {number}: expected '{columns}' but found {text[:80]!r}. "
@@ -66,11 +95,7 @@ def _read_table(
                 ) from None
     if not rows:
         raise InputError(f"{path} is empty. It must list '{columns}'.")
-    by_stamp = dict(rows)
-    if clashes := sum(value != by_stamp[stamp] for stamp, value in rows):
-        log.warning("%s: skipped %d lines whose stamp comes again later.", path, clashes)
-    stamps = sorted(by_stamp)
-    return np.array(stamps), [by_stamp[stamp] for stamp in stamps]
+    return rows
 
 
 def _number(text: str) -> float:

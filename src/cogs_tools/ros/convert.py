@@ -1,6 +1,5 @@
 """`cogs convert`: a recording as the rosbag2 that a RealSense would have made."""
 
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,12 +15,13 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 
 from cogs_core.errors import InputError
 from cogs_core.ros.images import nanoseconds_of
+from cogs_server.result.export import write_trajectory
 from cogs_tools.progress import progress
 from cogs_tools.recordings import open_recording
-from cogs_tools.recordings.recording import Recording, tell_of_gaps
+from cogs_tools.recordings.recording import Recording, tell_of_problems
 from cogs_tools.ros.realsense import TF_STATIC, TYPESTORE, RealSense
+from cogs_tools.scoring.truth import read_truth
 
-_TRUTH = "groundtruth.txt"
 _NEVER = QosTime(0, 0)
 _LATCHED = Qos(
     QosHistory.KEEP_LAST, 1, QosReliability.RELIABLE, QosDurability.TRANSIENT_LOCAL,
@@ -39,10 +39,10 @@ def convert(source: Path, out: Path, robot: str) -> int:
     with TemporaryDirectory(prefix=".unfinished-", dir=out.parent) as temporary:
         draft = Path(temporary) / out.name
         _write(recording, camera, draft)
-        if (source / _TRUTH).exists():
-            shutil.copy(source / _TRUTH, draft)
+        if truth := read_truth(recording):
+            write_trajectory(draft / "groundtruth.txt", *truth)
         draft.rename(out)
-    tell_of_gaps(robot, recording)
+    tell_of_problems(robot, recording)
     return len(recording) - len(recording.skipped)
 
 

@@ -14,7 +14,7 @@ from cogs_core.ros.images import nanoseconds_of
 from cogs_core.ros.process import Process
 from cogs_tools.progress import progress
 from cogs_tools.recordings import open_recording
-from cogs_tools.recordings.recording import tell_of_gaps
+from cogs_tools.recordings.recording import tell_of_problems
 from cogs_tools.ros.realsense import TF_STATIC, RealSense
 
 log = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def play(source: Path, robot: str, rate: float, recorded_stamps: bool, wait: boo
             bar.update()
     for publisher in publishers.values():
         publisher.wait_for_all_acked(Duration(seconds=2))
-    tell_of_gaps(robot, recording)
+    tell_of_problems(robot, recording)
     return count
 
 

@@ -1,109 +1,152 @@
 """`cogs eval`: a result against its recordings. Only this package reads ground truth."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from cogs_core import poses
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
 from cogs_core.kernels.threads import parallel_map
-from cogs_server.components import Track, largest_first
+from cogs_core.poses import Pose
+from cogs_core.shutter import Shutter
+from cogs_server.components import Track, largest_first, trajectory_of
 from cogs_server.result.folder import STORE
 from cogs_server.result.report import Report
 from cogs_server.store import Store
+from cogs_tools.options import Protocol, Selection
 from cogs_tools.progress import progress
 from cogs_tools.recordings import open_recording, open_recordings
 from cogs_tools.recordings.recording import Recording
-from cogs_tools.recordings.tables import read_trajectory
 from cogs_tools.render import Shot, plan_shots
-from cogs_tools.scoring.images import ImageScores, average, score_image
-from cogs_tools.scoring.trajectories import TrajectoryError, joint_error, truth_at
+from cogs_tools.scoring.images import ImageScores, average, score_as_magic_slam, score_image
+from cogs_tools.scoring.perceptual import load_lpips
+from cogs_tools.scoring.scores import Scores
+from cogs_tools.scoring.trajectories import alignment, joint_error, truth_at
+from cogs_tools.scoring.truth import read_truth
+
+__all__ = ["Scores", "evaluate"]
 
 _BATCH = 32  # frames in memory at a time
 
-
-@dataclass(frozen=True)
-class Scores:
-    components: int
-    tracked: float  # share of all frames that lie in the largest component
-    trajectory: TrajectoryError | None  # of the largest component
-    keyframes: ImageScores | None
-    held_out: ImageScores | None
-
-    def __str__(self) -> str:
-        split = " (failed merge: ATE and frames tracked cover only the largest)"
-        lines = [
-            f"Components       {self.components}{split if self.components > 1 else ''}",
-            f"Frames tracked   {self.tracked:.1%}",
-        ]
-        if error := self.trajectory:
-            lines.append(f"Joint ATE        {error.ate_cm:.3f} cm over {error.frames} frames")
-            lines.append(f"Rotation error   {error.rotation_degrees:.3f} degrees")
-        else:
-            lines.append("Joint ATE        not computed: it needs each robot's groundtruth.txt")
-        for title, images in ("Keyframes", self.keyframes), ("Held-out frames", self.held_out):
-            if images:
-                depth = "none" if images.depth_l1_cm is None else f"{images.depth_l1_cm:.2f} cm"
-                lines.append(
-                    f"{title:<17}PSNR {images.psnr:.2f} dB, SSIM {images.ssim:.3f}, "
-                    f"depth L1 {depth} over {images.images} images"
-                )
-        return "\n".join(lines)
+Paths = dict[str, tuple[Pose, Pose]]  # each robot's estimated and true poses [N, 4, 4]
 
 
-def evaluate(result: Path, device: torch.device, sources: Sequence[Path] = ()) -> Scores:
+def evaluate(
+    result: Path,
+    device: torch.device,
+    sources: Sequence[Path] = (),
+    protocol: Protocol = "cogs",
+    novel_views: Path | None = None,
+) -> Scores:
     """Score against `sources`, and for other robots against the recordings that were mapped."""
-    report = Report.read(result)
-    recordings = open_recordings(sources)
+    report, as_magic_slam = Report.read(result), protocol == "magic-slam"
+    recordings = _find_recordings(result, report, sources)
+    with closing(Store(result / STORE)) as store:
+        _, tracks = largest_first(store)[0]
+        keyframes = plan_shots(store, None, device)
+        held_out = plan_shots(store, report.holdout, device) if report.holdout else []
+    paths = _against_truth(tracks, recordings, only_keyframes=as_magic_slam)
+    joint = [np.concatenate(side) for side in zip(*paths.values(), strict=True)]
+    load_lpips()
+    score = partial(_score_shots, score_as_magic_slam if as_magic_slam else score_image)
+    novel = None
+    if keyframes and (source := novel_views or (joint and _test_views(recordings.values()))):
+        recording = open_recording(
+            source, Selection(downscale=next(iter(recordings.values())).selection.downscale)
+        )
+        novel = score(_novel_shots(recording, joint, keyframes[0]), {"": recording}, "novel views")
+    return Scores(
+        components=len(report.components),
+        tracked=sum(len(track.stamps) for track in tracks) / sum(report.frames.values()),
+        trajectory=joint_error(*joint) if joint else None,
+        keyframes=score(keyframes, recordings, "keyframes"),
+        held_out=score(held_out, recordings, "held-out frames") if held_out else None,
+        novel=novel,
+        robots={robot: joint_error(*path) for robot, path in paths.items()},
+        protocol=protocol,
+    )
+
+
+def _find_recordings(result: Path, report: Report, sources: Sequence[Path]) -> dict[str, Recording]:
+    selection = Selection.model_validate(report.selection)
+    opened = cache(lambda *paths: open_recordings(paths, selection, checked=False))
+    recordings = {robot: each for robot, each in opened(*sources).items() if robot in report.frames}
     for robot in sorted(report.frames.keys() - recordings.keys()):
-        if robot not in report.sources or not report.sources[robot].exists():
+        path = report.sources.get(robot)
+        inside = opened(path) if path and path.exists() else {}
+        # Where names clashed, the robot's has a folder's in front of the recording's own.
+        names = [name for name in inside if len(inside) == 1 or f"-{robot}".endswith(f"-{name}")]
+        if not names:
             raise InputError(
                 f"Cannot find the recording of robot {robot!r}. After {result}, "
                 "name its source, which must be called like the robot."
             )
-        recordings[robot] = open_recording(report.sources[robot])
-    with closing(Store(result / STORE)) as store:
-        _, tracks = largest_first(store)[0]
-        trajectory = _score_tracks(tracks, recordings)
-        keyframes = _score_shots(plan_shots(store, None, device), recordings, "keyframes")
-        shots = plan_shots(store, report.holdout, device) if report.holdout else []
-        held_out = _score_shots(shots, recordings, "held-out frames") if shots else None
-    frames = sum(report.frames.values())
-    tracked = sum(len(track.stamps) for track in tracks) / frames
-    return Scores(len(report.components), tracked, trajectory, keyframes, held_out)
+        recordings[robot] = inside[max(names, key=len)]
+    return recordings
 
 
-def _score_tracks(tracks: list[Track], recordings: dict[str, Recording]) -> TrajectoryError | None:
-    files = {track.robot: recordings[track.robot].path / "groundtruth.txt" for track in tracks}
-    if not all(file.exists() for file in files.values()):
-        return None
-    truths = {robot: read_trajectory(file) for robot, file in files.items()}
-    estimated, true, scored = [], [], set()
-    for track in tracks:
-        truth, known = truth_at(track.stamps, *truths[track.robot])
-        estimated.append(track.world_from_cameras[known])
-        true.append(truth[known])
-        scored |= {track.robot} if known.any() else set()
-    if unscored := sorted(files.keys() - scored):
+def _against_truth(
+    tracks: list[Track], recordings: dict[str, Recording], only_keyframes: bool
+) -> Paths:
+    """Return nothing unless every robot has ground truth."""
+    paths = {}
+    for robot in dict.fromkeys(track.robot for track in tracks):
+        if (truth := read_truth(recordings[robot])) is None:
+            return {}
+        stamps, estimated = trajectory_of(robot, tracks)
+        true, known = truth_at(stamps, *truth)
+        if only_keyframes:
+            known &= np.isin(
+                stamps, [k.stamp for t in tracks if t.robot == robot for k in t.keyframes]
+            )
+        if not known.any():
+            raise InputError(
+                f"The ground truth of {recordings[robot].path} has no pose at the time of any "
+                "frame. Its stamps must be on the colour images' clock, in seconds."
+            )
+        paths[robot] = estimated[known], true[known]
+    return paths
+
+
+def _test_views(recordings: Iterable[Recording]) -> Path | None:
+    """AriaMultiagent keeps a room's novel views in `test/<room>`, beside the rooms."""
+    scene = next(iter(recordings)).path.parent
+    folder = scene.parent / "test" / scene.name
+    return folder if (folder / "traj.txt").exists() else None
+
+
+def _novel_shots(recording: Recording, joint: list[Pose], like: Shot) -> list[Shot]:
+    """Plan a shot at each true pose, brought into the map by the alignment that ATE uses."""
+    if not joint or (truth := read_truth(recording)) is None:
         raise InputError(
-            f"{files[unscored[0]]} has no pose at the time of any frame. "
-            "Its stamps must be on the clock of rgb.txt, in seconds."
+            f"Novel views need true poses. Give them for {recording.path} and each robot."
         )
-    return joint_error(np.concatenate(estimated), np.concatenate(true))
+    world_from_truth = poses.invert(alignment(*joint))
+    stamps = np.array([capture.stamp for capture in recording.captures()])
+    true, known = truth_at(stamps, *truth)
+    still, exposure = Shutter(np.zeros(6), 0.0), torch.zeros_like(like.exposure)
+    return [
+        Shot("", stamp, like.scene, world_from_truth @ pose, recording.lens, exposure, still)
+        for stamp, pose in zip(stamps[known], true[known], strict=True)
+    ]
 
 
 def _score_shots(
-    shots: list[Shot], recordings: dict[str, Recording], title: str
+    measure: Callable[..., ImageScores],
+    shots: list[Shot],
+    recordings: dict[str, Recording],
+    title: str,
 ) -> ImageScores | None:
     def score(pair: tuple[Shot, Frame]) -> ImageScores:
         shot, frame = pair
         bar.update()
-        return score_image(*shot.take(), frame.color, shot.lens.undistort(frame).depth)
+        return measure(*shot.take(), frame.color, shot.lens.undistort_depth(frame.depth))
 
     scores = []
     with progress(f"Scoring {title}", "image", len(shots)) as bar:

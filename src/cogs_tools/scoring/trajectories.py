@@ -35,12 +35,17 @@ def truth_at(stamps: Float64, truth_stamps: Float64, truth: Pose) -> tuple[Pose,
 def joint_error(estimated: Pose, truth: Pose) -> TrajectoryError:
     """Compare poses [N, 4, 4] after the rigid motion, without scale, that fits positions best."""
     truth_from_world = poses.fit_rigid(truth[:, :3, 3], estimated[:, :3, 3])
-    metres, radians = poses.distance_and_angle(truth, truth_from_world @ estimated)
-    if _is_straight(truth[:, :3, 3]):  # positions then leave a rotation free
-        turn = Rotation.from_matrix((truth @ poses.invert(estimated))[:, :3, :3]).mean()
-        turned = poses.from_parts(turn.as_matrix(), np.zeros(3)) @ estimated
-        radians = poses.distance_and_angle(truth, turned)[1]
+    metres = poses.distance_and_angle(truth, truth_from_world @ estimated)[0]
+    radians = poses.distance_and_angle(truth, alignment(estimated, truth) @ estimated)[1]
     return TrajectoryError(100 * _rms(metres), float(np.degrees(_rms(radians))), len(truth))
+
+
+def alignment(estimated: Pose, truth: Pose) -> Pose:
+    """Return `truth_from_world` by the positions, or by the orientations if those leave it open."""
+    if not _is_straight(truth[:, :3, 3]):
+        return poses.fit_rigid(truth[:, :3, 3], estimated[:, :3, 3])
+    turn = Rotation.from_matrix((truth @ poses.invert(estimated))[:, :3, :3]).mean().as_matrix()
+    return poses.from_parts(turn, (truth[:, :3, 3] - estimated[:, :3, 3] @ turn.T).mean(axis=0))
 
 
 def _is_straight(positions: Float64) -> bool:

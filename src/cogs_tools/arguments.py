@@ -1,0 +1,52 @@
+"""The arguments that several of the command's subcommands take."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cogs_core.errors import InputError
+from cogs_core.settings import Device, Effort, Mode, Settings, load_settings, validate
+from cogs_tools.options import Selection
+
+Result = Annotated[Path, Argument(metavar="DIR", help="A result folder of `cogs run`.")]
+Source = Annotated[Path, Argument(metavar="SOURCE", help="One robot's recording.")]
+Sources = Annotated[
+    list[Path], Argument(metavar="SOURCE...", help="Bags or folders, of one robot or of several.")
+]
+Out = Annotated[Path, Option(metavar="DIR", help="The result folder.")]
+Robot = Annotated[str, Option(metavar="NAME", help="Topics go under /camera/NAME.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier run wrote there.")]
+Component = Annotated[int, Option(metavar="N", min=0, help="Which one; 0 is the largest.")]
+
+Config = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")]
+DeviceOption = Annotated[Device | None, Option(help="Where to render. [default: auto]")]
+Refine = Annotated[Mode | None, Option(help="What to refine. [default: pd]")]
+EffortOption = Annotated[Effort | None, Option(help="How long to refine. [default: normal]")]
+
+Frames = Annotated[str, Option(metavar="A:B", help="Read from frame A up to, not including, B.")]
+Stride = Annotated[int, Option(metavar="N", min=1, help="Read every Nth frame.")]
+Downscale = Annotated[float, Option(metavar="F", min=1, help="Shrink the images by this factor.")]
+DepthScale = Annotated[float | None, Option(metavar="UNITS", help="Depth units to a metre.")]
+Topic = Annotated[
+    str | None, Option(metavar="TOPIC", help="For a bag that has several to choose from.")
+]
+
+
+def settings_of(
+    config: Path | None,
+    device: Device | None = None,
+    refine: Mode | None = None,
+    effort: Effort | None = None,
+) -> Settings:
+    settings = load_settings(config) if config else Settings()
+    refinement = settings.refinement.overridden(mode=refine, effort=effort)
+    return settings.overridden(device=device, refinement=refinement)
+
+
+def selection_of(frames: str, **options: object) -> Selection:
+    if not (bounds := re.fullmatch(r"(\d*):(\d*)", frames)):
+        raise InputError(f"--frames {frames} is no range. Write it as 100:400, 100: or :400.")
+    options |= {"start": bounds[1] or 0, "end": bounds[2] or None}
+    return validate(options, Selection, "the options", "See --help.")

@@ -1,0 +1,101 @@
+"""A result, loaded to be drawn and exported."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from cogs_core import poses
+from cogs_core.alignment.intruders import enlarge
+from cogs_core.alignment.surface import NORMAL, Surface
+from cogs_core.arrays import Bytes, Float32, Float64
+from cogs_core.camera import Camera
+from cogs_core.errors import InputError
+from cogs_core.frame import Frame
+from cogs_core.gaussians import Gaussians
+from cogs_core.lens import Lens
+from cogs_core.mapping.picture import photograph
+from cogs_core.poses import Pose
+from cogs_server.components import largest_first, read_scene, trajectory_of
+from cogs_server.floor import find_floor, rough_up
+from cogs_server.model import Keyframe
+from cogs_server.result.folder import STORE
+from cogs_server.store import Store
+from cogs_server.surfaces import Surfaces
+
+_FLOOR_WITNESSES = 60  # keyframes
+
+
+class Map:
+    """One component of a result; 0 is the largest. All poses are `world_from_camera`."""
+
+    def __init__(self, folder: Path, device: torch.device, component: int = 0) -> None:
+        self._path = folder / STORE
+        with closing(Store(self._path)) as store:
+            parts = largest_first(store)
+            if not 0 <= component < len(parts):
+                raise InputError(
+                    f"{folder} has {len(parts)} components, counted from 0, so there is no "
+                    f"component {component}. Choose one that it has."
+                )
+            self.component, self.tracks = parts[component]
+            self.scene, self.anchors = read_scene(store, self.component, device)
+            self.loops = self.component.upheld(store.constraints("loop"))
+        self.robots, self.keyframes = self.component.robots, self.component.keyframes
+        self.keyframe_poses = self.component.poses_of(self.keyframes)
+
+    @cached_property
+    def gaussians(self) -> Gaussians:
+        """[N, 14] in the world frame; `cogs_core.gaussians` names the columns."""
+        return self.scene.in_world()
+
+    def trajectory(self, robot: str) -> tuple[Float64, Pose]:
+        """Return the stamps [N] and poses [N, 4, 4] of a robot's tracked frames."""
+        if robot not in self.robots:
+            raise InputError(
+                f"The map has no robot {robot!r}. Choose from {', '.join(self.robots)}."
+            )
+        return trajectory_of(robot, self.tracks)
+
+    def render(
+        self, world_from_camera: Pose, camera: Camera | None = None
+    ) -> tuple[Bytes, Float32]:
+        """Return RGB [H, W, 3] and metres [H, W], by default as the first keyframe's camera."""
+        pose = np.asarray(world_from_camera, float)
+        if pose.shape != (4, 4) or not abs(np.linalg.det(pose) - 1) < 0.01:
+            raise InputError("A pose must be a rigid 4x4 matrix, world_from_camera.")
+        return photograph(self.scene, pose, Lens.of(camera or self.keyframes[0].lens.pinhole))
+
+    def keyframe_images(self) -> Iterator[tuple[Keyframe, Pose, Frame]]:
+        """Yield each keyframe with its undistorted images, without depth where something moved."""
+        with closing(Store(self._path)) as store:
+            surfaces = Surfaces(store)
+            surfaces.know(store.keyframes())
+            for keyframe, pose in zip(self.keyframes, self.keyframe_poses, strict=True):
+                frame = store.images(keyframe.id)
+                frame.depth[enlarge(surfaces.intruders(keyframe), frame.depth)] = 0
+                yield keyframe, pose, frame
+
+    @property
+    def up(self) -> Float64:
+        """Roughly which way is up [3], by how the cameras were held."""
+        return rough_up(self.keyframes, self.keyframe_poses)
+
+    def floor_from_world(self) -> Pose | None:
+        """Return the pose that puts the floor at z = 0 with z up, or None if none was seen."""
+        step, points, normals = len(self.keyframes) // _FLOOR_WITNESSES + 1, [], []
+        with closing(Store(self._path)) as store:
+            for keyframe, pose in zip(
+                self.keyframes[::step], self.keyframe_poses[::step], strict=True
+            ):
+                level = Surface.of(store.images(keyframe.id), keyframe.lens.pinhole).levels[-1]
+                points.append(poses.transform(pose, level.points().reshape(-1, 3)))
+                normals.append(
+                    level.pixels[..., NORMAL : NORMAL + 3].reshape(-1, 3) @ pose[:3, :3].T
+                )
+        rows = np.hstack([np.concatenate(points), np.concatenate(normals)])
+        rows = rows[np.isfinite(rows).all(axis=1)]
+        return find_floor(rows[:, :3], rows[:, 3:], self.up)

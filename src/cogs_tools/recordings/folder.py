@@ -1,0 +1,104 @@
+"""One robot's folder of images."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from cogs_core.arrays import Array, Bytes
+from cogs_core.errors import InputError
+from cogs_tools.recordings import public_cameras
+from cogs_tools.recordings.calibration import Calibration, read_calibration
+from cogs_tools.recordings.layouts import Kind, Stream, streams_of
+from cogs_tools.recordings.reader import Capture, Reader, pairing_tolerance
+
+_CALIBRATION = "camera.yaml"
+_DEPTH_SCALES = {"TUM RGB-D": 5000, "Replica": 6553.5, "7-Scenes": 1000, "Plain folders": 1000}
+_COLOR = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
+
+
+def read_folder(folder: Path, kind: Kind) -> Reader:
+    color, depth = streams_of(folder, kind)
+    calibration = _calibration(folder, kind, color)
+    nearest = np.searchsorted((depth.stamps[1:] + depth.stamps[:-1]) / 2, color.stamps)
+    lags = depth.stamps[nearest] - color.stamps
+    tolerance = pairing_tolerance(min(_period(color), _period(depth)))
+    paired = np.flatnonzero(abs(lags) <= tolerance).tolist()
+    if not paired:
+        raise InputError(
+            f"{folder}: no depth stamp lies within {tolerance:.2f} s of a colour stamp. "
+            "Colour and depth must share one clock, in seconds, or one numbering."
+        )
+
+    def captures() -> Iterator[Capture]:
+        for i in paired:
+            decode = partial(_decode_pair, color.files[i], depth.files[nearest[i]])
+            yield Capture(float(color.stamps[i]), float(lags[i]), decode)
+
+    return Reader(
+        name=folder.name,
+        path=folder,
+        layout=kind,
+        streams={
+            "Colour": str(color.origin),
+            "Depth": str(depth.origin),
+            "Calibration": calibration.origin,
+        },
+        lens=calibration.lens,
+        colors=len(color.files),
+        captures=captures,
+        depth_scale=calibration.depth_scale or _DEPTH_SCALES[kind],
+        scale_is_stated=calibration.depth_scale is not None,
+        depth_camera=calibration.depth_camera,
+    )
+
+
+def _calibration(folder: Path, kind: Kind, color: Stream) -> Calibration:
+    """A file goes before what is known of a data set, and may be shared by a scene's robots."""
+    known = public_cameras.tum(folder) if kind == "TUM RGB-D" else None
+    if (folder / _CALIBRATION).exists():
+        return read_calibration(folder / _CALIBRATION)
+    if known is None and (folder.parent / _CALIBRATION).exists():
+        return read_calibration(folder.parent / _CALIBRATION)
+    if kind == "7-Scenes":
+        known = public_cameras.seven_scenes()
+    elif kind == "Replica":
+        known = public_cameras.replica(folder, *_size(color))
+    return known or read_calibration(folder / _CALIBRATION)  # which says that it is missing
+
+
+def _size(color: Stream) -> tuple[int, ...]:
+    """Return the width and height of the first image that is whole."""
+    for file in color.files[:-1]:
+        with suppress(InputError):
+            return _decode(file, _COLOR).shape[1::-1]
+    return _decode(color.files[-1], _COLOR).shape[1::-1]
+
+
+def _period(stream: Stream) -> float:
+    return float(np.median(np.diff(stream.stamps))) if len(stream.stamps) > 1 else 0.0
+
+
+def _decode_pair(color_file: Path, depth_file: Path) -> tuple[Bytes, Array]:
+    depth = _decode(depth_file, cv2.IMREAD_UNCHANGED)
+    if depth.dtype not in (np.uint16, np.float32) or depth.ndim != 2:
+        raise InputError(
+            f"{depth_file} is not 16-bit depth. Save one channel, as 16-bit PNG or float TIFF."
+        )
+    return _decode(color_file, _COLOR), depth
+
+
+def _decode(path: Path, flags: int) -> Array:
+    try:
+        data = np.fromfile(path, np.uint8)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Restore it, or take it off the list."
+        ) from None
+    image = cv2.imdecode(data, flags) if data.size else None
+    if image is None:
+        raise InputError(f"{path} is not an image. Restore it, or take it off the list.")
+    return image

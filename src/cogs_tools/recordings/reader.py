@@ -1,0 +1,48 @@
+"""The little that a kind of source must offer. `Recording` does the rest."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from cogs_core.arrays import Array, Bytes
+from cogs_core.frame import MAX_DEPTH_OFFSET
+from cogs_core.lens import Lens
+from cogs_core.poses import Pose
+
+_LONGEST_OFFSET = 0.12  # seconds; the agent moves depth to its colour's time by the velocity
+
+
+class Capture(NamedTuple):
+    """A colour image and its depth, not yet decoded."""
+
+    stamp: float
+    depth_lag: float
+    decode: Callable[[], tuple[Bytes, Array]]  # RGB, and depth in the source's units
+
+
+class DepthCamera(NamedTuple):
+    lens: Lens
+    color_from_depth: Pose
+
+
+@dataclass
+class Reader:
+    """One camera of a source."""
+
+    name: str
+    path: Path  # absolute
+    layout: str  # in words
+    streams: dict[str, str]  # where colour, depth and the calibration come from
+    lens: Lens
+    colors: int  # how many colour images there are, with depth or not
+    captures: Callable[[], Iterator[Capture]]  # in order; damage is raised by their `decode`
+    depth_scale: float  # units of integer depth to a metre; floating-point depth is in metres
+    scale_is_stated: bool = False  # by the recording, not by a convention
+    depth_camera: DepthCamera | None = None  # if depth is not registered to colour
+    problems: list[str] = field(default_factory=list)
+
+
+def pairing_tolerance(shortest_period: float) -> float:
+    """Return how far apart a pair's stamps may be. Slow streams need not be in step."""
+    return min(max(MAX_DEPTH_OFFSET, 0.65 * shortest_period), _LONGEST_OFFSET)

@@ -1,0 +1,41 @@
+"""LPIPS with AlexNet, where the `lpips` extra and its weights can be had."""
+
+import logging
+import sys
+from contextlib import redirect_stdout
+from functools import cache
+from typing import Any
+
+import torch
+
+from cogs_core.arrays import Bytes
+from cogs_core.errors import InputError
+from cogs_tools.extras import require
+
+log = logging.getLogger(__name__)
+
+
+def lpips(color: Bytes, photo: Bytes) -> float | None:
+    if (network := load_lpips()) is None:
+        return None
+    with torch.inference_mode():
+        return float(network(as_batch(color), as_batch(photo), normalize=True))
+
+
+@cache
+def load_lpips() -> Any:
+    try:
+        with redirect_stdout(sys.stderr):  # it prints as it loads
+            return require("lpips", "lpips").LPIPS(net="alex", verbose=False)
+    except (
+        InputError,
+        OSError,
+        RuntimeError,
+    ) as error:  # no package, weights, or fitting torchvision
+        log.info("LPIPS is not computed. %s", " ".join(str(error).split()))
+        return None
+
+
+def as_batch(color: Bytes) -> torch.Tensor:
+    """Return [1, 3, H, W] in 0..1."""
+    return torch.tensor(color).permute(2, 0, 1)[None] / 255

@@ -1,0 +1,131 @@
+"""Mapping in one process: an agent for each robot and one server, joined by the wire's bytes."""
+
+import logging
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import numpy as np
+
+from cogs_agent.agent import Agent
+from cogs_core.devices import set_up_device
+from cogs_core.errors import InputError
+from cogs_core.frame import Frame
+from cogs_core.lens import Lens
+from cogs_core.poses import Pose
+from cogs_core.settings import Settings
+from cogs_core.stopwatch import Stopwatch
+from cogs_server.result.folder import STORE, refuse_to_overwrite, replacing
+from cogs_server.result.report import Report
+from cogs_server.server import Server
+from cogs_server.store import Store
+from cogs_tools.progress import progress
+
+log = logging.getLogger(__name__)
+
+
+class Session:
+    """Use it in a `with` block. Leaving that merges, refines, and writes the result folder `out`.
+
+    If the block raises, nothing in `out` changes.
+    """
+
+    def __init__(
+        self, out: Path | str, settings: Settings | None = None, overwrite: bool = False
+    ) -> None:
+        self._out, self._settings, self._clock = Path(out), settings or Settings(), Stopwatch()
+        if not overwrite:
+            refuse_to_overwrite(self._out)
+        self._device = set_up_device(self._settings.device, self._settings.threads)
+        self._robots: dict[str, _Robot] = {}
+        self.amend: Callable[[Report], None] | None = None  # adds to the reports
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._draft = stack.enter_context(replacing(self._out))
+            self._store = stack.enter_context(closing(Store(self._draft / STORE, create=True)))
+            self._server = Server(self._store, self._settings, self._device, self._clock)
+            stack.push(self._finish)
+            self._exits = stack.pop_all()
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        self._exits.__exit__(kind, error, trace)
+
+    def add_robot(self, name: str, lens: Lens) -> None:
+        if name in self._robots:
+            raise InputError(f"There is a robot {name!r} already. Give each its own name.")
+        self._robots[name] = _Robot(Agent(name, lens, self._settings, self._device), lens)
+
+    def feed(
+        self, robot: str, frame: Frame, number: int | None = None, may_be_keyframe: bool = True
+    ) -> Pose | None:
+        """Track a robot's next frame. Return its pose in the present segment, or None if lost.
+
+        `number` counts the camera's frames from 0, and need only be given if some are left out.
+        """
+        if robot not in self._robots:
+            raise InputError(f"There is no robot {robot!r}. Call add_robot first.")
+        state = self._robots[robot]
+        _check_frame(frame, state.lens)
+        state.number = state.number + 1 if number is None else number
+        with self._clock("track"):
+            # A copy, since the agent keeps frames and a camera's driver reuses its buffers.
+            frame = replace(frame, stamp=float(frame.stamp), color=frame.color.copy())
+            tracked = state.agent.track(state.number, frame, may_be_keyframe)
+        with self._clock("submaps"):
+            state.agent.map()
+        self._deliver(state.agent)
+        return tracked.segment_from_camera if tracked else None
+
+    def finish_robot(self, robot: str) -> None:
+        """Send a robot's last submap and free its memory. Leaving the block does so for all."""
+        agent = self._robots.pop(robot).agent
+        with self._clock("submaps"):
+            agent.finish()
+        self._deliver(agent)
+
+    def _deliver(self, agent: Agent) -> None:
+        while agent.outbox:
+            self._server.receive(agent.outbox.popleft())
+
+    def _finish(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is not None:
+            return
+        for robot in list(self._robots):
+            self.finish_robot(robot)
+        if not (keyframes := len(self._store.keyframes())):
+            raise InputError("No frame could be tracked. Feed frames with depth, in metres.")
+        log.info("Merging %d keyframes", keyframes)
+        self._server.merge()
+        with progress("Refining", "step", self._server.steps_left) as bar:
+            while self._server.refine():
+                bar.update()
+        self.report = self._server.export(self._draft, self.amend)
+        for problem in self.report.problems:
+            log.warning("%s", problem)
+
+
+class _Robot:
+    def __init__(self, agent: Agent, lens: Lens) -> None:
+        self.agent, self.lens, self.number = agent, lens, -1
+
+
+def _check_frame(frame: Frame, lens: Lens) -> None:
+    size = lens.raw.height, lens.raw.width
+    if frame.color.shape != (*size, 3) or frame.color.dtype != np.uint8:
+        given = f"{frame.color.dtype} {frame.color.shape}"
+        raise InputError(f"Colour is {given}. Give RGB as uint8 {(*size, 3)}, to fit the lens.")
+    if frame.depth.shape != size or frame.depth.dtype != np.float32:
+        given = f"{frame.depth.dtype} {frame.depth.shape}"
+        raise InputError(f"Depth is {given}. Give metres as float32 {size}, aligned to colour.")
+    if not np.isfinite([frame.stamp, frame.depth_lag]).all():
+        raise InputError(f"A frame's stamp is {frame.stamp}. Give seconds.")
