@@ -98,7 +98,7 @@ def crops(replay, results, path):
 if __name__ == "__main__":
     parser = parser_of_sets(__doc__)
     parser.add_argument("--results", type=Path, default=Path("out/ablation"))
-    parser.add_argument("--effort", default="normal")
+    parser.add_argument("--effort", default="fast")
     parser.add_argument("--noises", type=json.loads, default=NOISES, help="such as [[0,0],[10,5]]")
     arguments, device = parser.parse_args(), set_up_device("auto")
     noises = [tuple(noise) for noise in arguments.noises]

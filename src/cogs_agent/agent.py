@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from cogs_agent.depth_cleaning import clean_depth
-from cogs_agent.grip import slippery_directions
 from cogs_agent.keyframe_quality import KeyframeQuality
 from cogs_agent.keyframes import Keyframes, Snapshot
 from cogs_agent.mapper import Mapper
@@ -113,7 +112,7 @@ class Agent:
 
     def _should_begin(self, stamp: float, glance: Glance, wheels: Pose | None) -> bool:
         """Tell whether to give the model up for a frame that does not fit it."""
-        if wheels is None and len(slippery_directions(glance.surface)):
+        if wheels is None and len(glance.slippery):
             return False
         patience = _PATIENCE if wheels is None else _PATIENCE_ON_WHEELS
         return self._tracker is None or not 0 < stamp - self._tracker.stamp < patience

@@ -15,7 +15,7 @@ _LEVEL, _MIN_OVERLAP, _MIN_LIKENESS = 1, 0.3, 0.6
 
 
 def align_by_colour(
-    surface: Surface, keyframe: Target, guess: Pose, exposure: float, prior: Float64
+    surface: Surface, keyframe: Target, guess: Pose, exposure: float, prior: Float64 | None
 ) -> Alignment | None:
     """Return the frame's alignment, if its texture leaves no doubt.
 

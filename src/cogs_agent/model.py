@@ -4,6 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 from functools import cached_property
 
+from cogs_agent.grip import slippery_directions
 from cogs_core import poses
 from cogs_core.alignment.features import Features, detect_features
 from cogs_core.alignment.intruders import Relief, find_intruders, without
@@ -35,6 +36,10 @@ class Glance:
     @cached_property
     def relief(self) -> Relief:
         return Relief.of(self.surface)
+
+    @cached_property
+    def slippery(self) -> Float64:
+        return slippery_directions(self.surface)
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cogs_agent.depthless import align_by_colour
-from cogs_agent.grip import slippery_directions
+from cogs_agent.foreground import heed_background
 from cogs_agent.model import Glance, Model, Reference, share_seen
 from cogs_agent.motion import ConstantVelocity
 from cogs_agent.timing import Timing
@@ -82,13 +82,14 @@ class Tracker:
         if on_wheels := odom_from_camera is not None and self._odom_from_latest is not None:
             moved = poses.invert(self._odom_from_latest) @ odom_from_camera
             predicted = self.latest.segment_from_camera @ moved
-        fit = self._fit(stamp, planes, glance, predicted, prior)
-        if fit is None:
+        adrift = not on_wheels and abs(stamp - self._gripped_at) > _MAX_COAST
+        fit = self._fit(
+            stamp, planes, glance, Attempt(predicted, self._model.keyframes, prior), adrift
+        )
+        if fit is None or (adrift and len(fit.slippery)):
             return None
         if on_wheels or not len(fit.slippery):
             self._gripped_at = stamp
-        elif abs(stamp - self._gripped_at) > _MAX_COAST:
-            return None
         found = _coast(fit.found, predicted, fit.slippery)
 
         pose = poses.from_twist(poses.to_twist(found.world_from_source))  # sheds rounding
@@ -105,9 +106,9 @@ class Tracker:
         self._model.add(self.reference)
 
     def _fit(
-        self, stamp: float, planes: Planes, glance: Glance, predicted: Pose, prior: Float64
+        self, stamp: float, planes: Planes, glance: Glance, first: Attempt, adrift: bool
     ) -> Fit | None:
-        keyframe = self._model.keyframes[0]
+        predicted, (keyframe, *_), prior = first
         if glance.surface.coverage < _DROPOUT * keyframe.glance.surface.coverage:
             exposure = self.latest.exposure
             if found := align_by_colour(
@@ -115,25 +116,32 @@ class Tracker:
             ):
                 counts = found.counts[0]
                 return Fit(glance, found, None, counts.matched / counts.sampled, np.empty((0, 3)))
-        for attempt in self._attempts(glance, predicted, prior):
+        for attempt in self._attempts(glance, first):
             steadied, found = self._align(stamp, planes, glance, attempt)
+            found = heed_background(steadied.surface, [r.target for r in attempt.references], found)
             overlap, reference = self._overlap(steadied, attempt, found), attempt.references[0]
             in_doubt = attempt.prior is None or not 0 <= stamp - self.stamp < _GAP
             in_doubt |= overlap < self._settings.keyframe_overlap
-            if _is_sound(steadied, reference.target, found, in_doubt):
-                slippery = slippery_directions(steadied.surface)
+            if _is_sound(steadied, reference.target, found, in_doubt, adrift):
+                slippery = steadied.slippery
+                if len(reference.glance.slippery) > len(slippery):
+                    # New texture grips nothing until it is in a keyframe.
+                    turn = (
+                        poses.invert(reference.target.world_from_camera) @ found.world_from_source
+                    )
+                    slippery, overlap = reference.glance.slippery @ turn[:3, :3], 0.0
                 return Fit(steadied, found, reference, overlap, slippery)
         return None
 
-    def _attempts(self, glance: Glance, predicted: Pose, prior: Float64) -> Iterator[Attempt]:
+    def _attempts(self, glance: Glance, first: Attempt) -> Iterator[Attempt]:
         """Yield ways to start the alignment, the cheapest and likeliest first."""
         model, last = self._model.keyframes, self.reference
-        yield Attempt(predicted, model, prior)
+        yield first
         # The prediction may be what is wrong, as after a bump or a gap in the stream.
         yield Attempt(last.target.world_from_camera, model)
         for references in [model] if last is model[0] else [model, [last]]:
             if references is not model:
-                yield Attempt(predicted, references, prior)
+                yield first._replace(references=references)
             # Features reach further than dense alignment.
             relative = estimate_pose(glance.features, references[0].glance.features)
             if relative is not None:
@@ -171,7 +179,9 @@ class Tracker:
             self._timing.learn(before, fit.aligned_to, fit.found.noise)
 
 
-def _is_sound(glance: Glance, target: Target, found: Alignment, in_doubt: bool) -> bool:
+def _is_sound(
+    glance: Glance, target: Target, found: Alignment, in_doubt: bool, adrift: bool
+) -> bool:
     """Judge a fit by its geometry and, if there is any doubt, by its texture."""
     counts = found.counts[0]
     if counts.matched <= _MIN_OVERLAP * counts.sampled:
@@ -181,7 +191,7 @@ def _is_sound(glance: Glance, target: Target, found: Alignment, in_doubt: bool) 
         return True
     relative = poses.invert(target.world_from_camera) @ found.world_from_source
     alike = likeness(glance.surface.levels[_LEVEL], target.surface.levels[_LEVEL], relative)
-    if alike.contrast <= _PLAIN:
+    if alike.contrast <= _PLAIN and not adrift:  # by then, any wall would fit any other
         return agrees
     return alike.correlation > (_MIN_LIKENESS if agrees else _SURE_LIKENESS)
 

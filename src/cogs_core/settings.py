@@ -78,7 +78,7 @@ class Refinement(Section):
     """Steps for each component, in place of the number that `effort` gives."""
     ssim_weight: float = Field(default=0.2, ge=0, le=1)
     """SSIM's share of the colour loss; the rest is Huber's."""
-    depth_weight: float = Field(default=0.3, ge=0)
+    depth_weight: float = Field(default=0.5, ge=0)
     """Weight of the depth loss, per metre."""
     prior_weight: float = Field(default=1e-4, ge=0)
     """Weight of the pairwise pose constraints."""

@@ -13,6 +13,7 @@ from cogs_server.model import Keyframe
 _PLAUSIBLE = 0.6  # cosine; a camera in the hand knows only roughly which way is up
 _LEVEL_FACE = 0.9  # a normal's vertical part
 _LEAST_SHARE = 0.03  # of the points, that must lie on level faces
+_CONES = np.radians([12, 8, 6, 6])
 _THICKNESS = 0.1  # metres
 
 
@@ -31,7 +32,11 @@ def find_floor(points: Float64, normals: Float64, up: Float64) -> Pose | None:
     if len(plausible) <= _LEAST_SHARE * len(points):
         return None
     sparse = plausible[:: len(plausible) // 2000 + 1].astype(np.float32)
-    level = poses.levelling(-min(main_directions(sparse), key=lambda each: each @ up))
+    down = min(main_directions(sparse), key=lambda each: each @ up)
+    for cone in _CONES:  # narrowed, to shed the slanted faces and rounded edges
+        down = np.vstack([down, plausible[plausible @ down > np.cos(cone)]]).mean(axis=0)
+        down /= np.linalg.norm(down)
+    level = poses.levelling(-down)
     heights = points[normals @ level[2, :3] < -_LEVEL_FACE] @ level[2, :3]
     level[2, 3] = -np.median(heights[heights < np.percentile(heights, 5) + _THICKNESS])
     return level

@@ -2,12 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
 
-from cogs_core.kernels.threads import parallel_map
 from cogs_core.settings import Refinement, Settings
 from cogs_core.stopwatch import Stopwatch
 from cogs_core.wire.messages import FramesMessage, decode
@@ -16,7 +14,7 @@ from cogs_server.model import Keyframe
 from cogs_server.placing import Placer
 from cogs_server.refinement.fusion import centre_exposures, fuse
 from cogs_server.refinement.job import Job
-from cogs_server.refinement.views import load_view
+from cogs_server.refinement.views import Views
 from cogs_server.result.export import export
 from cogs_server.result.folder import PAGE
 from cogs_server.result.gallery import Gallery
@@ -24,8 +22,6 @@ from cogs_server.result.page import write_page
 from cogs_server.result.report import Report, problems_of
 from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
-
-_CACHED_VIEWS = 400  # of 2 MB each at 640x480
 
 
 class Server:
@@ -44,7 +40,7 @@ class Server:
         self._store, self._settings, self._device = store, settings, device
         self._surfaces = Surfaces(store)
         self.placer = Placer(store, self._surfaces, settings, device)
-        self._view = lru_cache(_CACHED_VIEWS)(partial(load_view, store, self._surfaces, device))
+        self._view = Views(store, self._surfaces, device)
         self._jobs: dict[int, Job] = {}  # by component
         self._gallery = Gallery()
 
@@ -155,7 +151,7 @@ class Server:
         waiting.sort(key=lambda each: -each.lens.pinhole.fx)  # the first to show a surface keeps it
         scene, anchors = read_scene(self._store, component, self._device)
         spacing = self._settings.submaps.seed_spacing
-        parallel_map(self._view, waiting[:_CACHED_VIEWS])
+        self._view.prepare(waiting)
         for keyframe, pose in zip(waiting, component.poses_of(waiting), strict=True):
             fuse(scene, self._store.block(keyframe), self._view(keyframe), pose, spacing)
         centre_exposures(scene)

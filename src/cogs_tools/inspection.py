@@ -31,6 +31,8 @@ def inspect(sources: list[Path], selection: Selection, thorough: bool) -> Iterat
         facts["Camera"] = _describe_lens(recording.lens)
         facts["Alignment"] = _describe_alignment(recording)
         facts["Frames"] = _describe_timing(stamps, problems)
+        scale = selection.depth_scale or reader.depth_scale
+        facts["Depth unit"] = f"{scale:g} to a metre, if depth is in integers"
         facts["Depth range"] = _describe_depth(depths, coverage, problems)
         facts["Ground truth"] = _describe_truth(recording, problems)
         facts["Problems"] = ("\n" + 14 * " ").join(problems + recording.problems()) or "none"

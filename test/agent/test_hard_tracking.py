@@ -135,3 +135,17 @@ def test_a_glance_aside_between_keyframes_becomes_one():
         0,
         3,
     ]
+
+
+def test_texture_beyond_a_long_blank_wall_begins_a_new_segment():
+    stream = [wall(number, painted=60) for number in range(70)]
+    stream += [
+        replace(wall(number, painted=600), stamp=(70 + number) / 30) for number in range(100, 110)
+    ]
+    keyframes = of_kind(KeyframeMessage, drive("r", enumerate(stream)))
+    assert {each.segment.number for each in keyframes if each.frame >= 70} == {1}
+
+
+@pytest.mark.parametrize("start", [14, 22, 30])
+def test_a_passer_by_in_the_first_keyframe_does_not_carry_the_camera_along(start):
+    assert ate_cm(filmed(0, passer_by=True)[start:], TRUTH[start:]) < 1

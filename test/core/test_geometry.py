@@ -84,3 +84,10 @@ def test_distortion_undoes_undistortion_up_to_the_border():
 def test_images_outside_the_limits_are_refused(side):
     with pytest.raises(InputError, match="resize"):
         Lens.of(Camera(side, side, 100, 100, 4, 4))
+
+
+def test_distortion_that_folds_the_image_is_refused():
+    camera = Camera(640, 480, 385, 385, 320, 240)
+    assert Lens.of(camera, (-0.057, 0.068, 0.0004, 0.0007, -0.022)).visible.mean() > 0.9
+    with pytest.raises(InputError, match="fold"):
+        Lens.of(camera, (-0.6, 0.0, 0.0, 0.0, 0.0))

@@ -8,11 +8,15 @@ import numpy as np
 import pytest
 
 from cogs_core import poses
+from cogs_core.alignment.surface import Surface
+from cogs_core.frame import Frame
 from cogs_core.mapping.picture import photograph
 from cogs_core.settings import Graph, Refinement, Settings
+from cogs_core.wire.messages import decode
 from cogs_server.components import read_components, read_scene, read_tracks
 from cogs_server.loops.trial import try_out
 from cogs_server.model import by_segment
+from cogs_server.refinement.stereo import guess_depth
 from cogs_server.server import Server
 from cogs_server.surfaces import Surfaces
 from cogs_tools.simulator import look_at, route
@@ -169,3 +173,37 @@ def test_a_passer_by_leaves_no_trace_and_keeps_no_robot_out(store):
         assert np.mean(crossed.depth < 0.8 * empty.depth) > 0.15
         assert np.mean((depth > 0) & (depth < 0.8 * empty.depth)) < 0.01
         assert cv2.PSNR(color, empty.color) > cv2.PSNR(crossed.color, empty.color) + 4
+
+
+def test_one_poster_on_a_blank_wall_joins_no_robots(store):
+    painting = np.full((180, 400, 3), 140, np.uint8)
+    painting[50:130, 150:250] = frames(0)[45].color[20:100, 70:170]
+    depth = np.full((180, 240), 1.5, np.float32)
+    stream = [Frame(i / 30, painting[:, 20 + 4 * i : 260 + 4 * i].copy(), depth) for i in range(32)]
+    merge(store, drive("a", enumerate(stream)), drive("b", enumerate(stream[3:])))
+    assert len(store.constraints("loop")) >= 3
+    assert len(read_components(store)) == 2
+
+
+def test_what_moved_is_found_when_the_witnesses_come_later(store):
+    for data in drive("0-0", enumerate(filmed(0, passer_by=True)[22:])):
+        store.add(decode(data))
+    keyframes, surfaces = store.keyframes(), Surfaces(store)
+    surfaces.know({1: keyframes[1]})
+    alone = surfaces.full(keyframes[1]).coverage
+    surfaces.know(keyframes)
+    assert surfaces.full(keyframes[1]).coverage < alone - 0.15
+
+
+def test_the_plane_sweep_finds_depth_beyond_the_sensors_range():
+    path = look_at([(-1.5, -1.2 + 0.25 * i, 1.3) for i in range(5)], (2.5, 0, 1.0))
+    true = [room(0).photograph(CAMERA, pose) for pose in path]
+    levels = [
+        Surface.of(replace(f, depth=f.depth * (f.depth < 2.6)), CAMERA).levels[0] for f in true
+    ]
+    witnesses = [(levels[i], poses.invert(path[i]) @ path[2]) for i in (0, 1, 3, 4)]
+    far = true[2].depth > 3.3
+    errors = [
+        np.median(abs(guess_depth(levels[2], w) / true[2].depth - 1)[far]) for w in (witnesses, [])
+    ]
+    assert errors[0] < 0.06 < 0.25 < errors[1]

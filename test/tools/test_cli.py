@@ -12,41 +12,15 @@ from plyfile import PlyData
 
 import simulated
 from cogs_core.rendering import render
-from cogs_tools.cli import main
 from cogs_tools.recordings.tables import read_trajectory
-from cogs_tools.simulator import route, write_recording
+from command import cogs
 from simulated import CAMERA, FRAMES
 
 
-def cogs(*arguments):
-    """Run the command in this process. Return its error message, or None."""
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:  # noqa: PT012
-        patch.setattr(sys, "argv", ["cogs", *map(str, arguments)])
-        main()
-    return stop.value.code or None
-
-
-def scores(result, capsys):
+def scores(result, capsys, *options):
     capsys.readouterr()
-    assert cogs("eval", result, "--json") is None
+    assert cogs("eval", result, "--json", *options) is None
     return json.loads(capsys.readouterr().out)
-
-
-@pytest.fixture(scope="module")
-def sources(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("sources")
-    for name, robot, seed in ("a", 0, 0), ("b é", 1, 0), ("elsewhere", 2, 1):
-        path = route(robot, FRAMES)[: 20 if seed else FRAMES]
-        write_recording(folder / name, simulated.room(seed), CAMERA, path)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def result(sources, tmp_path_factory):
-    out = tmp_path_factory.mktemp("results") / "pair"
-    options = "--out", out, "--holdout", 10, "--effort", "fast"
-    assert cogs("run", sources / "a", sources / "b é", *options) is None
-    return out
 
 
 @pytest.fixture
@@ -198,6 +172,57 @@ def test_a_folder_without_a_result_is_refused(tmp_path):
     assert "cogs run" in cogs("eval", tmp_path)
     assert "cogs run" in cogs("render", tmp_path, "--out", tmp_path, "--keyframes")
     assert "either" in cogs("render", tmp_path, "--out", tmp_path)
+
+
+def test_each_robot_is_scored_alone_and_as_magic_slam_would(result, capsys):
+    ours, theirs = scores(result, capsys), scores(result, capsys, "--protocol", "magic-slam")
+    assert [each["frames"] for each in ours["robots"].values()] == [FRAMES, FRAMES]
+    assert min(each["ate_cm"] for each in ours["robots"].values()) < ours["trajectory"]["ate_cm"]
+    assert theirs["trajectory"]["frames"] == theirs["keyframes"]["images"] < FRAMES
+    assert theirs["keyframes"]["ssim"] > ours["keyframes"]["ssim"]
+    assert theirs["keyframes"]["psnr"] == pytest.approx(ours["keyframes"]["psnr"], abs=0.5)
+
+
+def test_a_selection_is_remembered_for_scoring(sources, tmp_path, capsys):
+    options = "--frames", "4:34", "--stride", 2, "--downscale", 1.5, "--refine", "none"
+    assert cogs("run", sources / "a", "--out", tmp_path, *options) is None
+    stamps = read_trajectory(tmp_path / "trajectories/a.txt")[0]
+    np.testing.assert_allclose(stamps, np.arange(4, 34, 2) / 30, atol=1e-6)
+    found = scores(tmp_path, capsys)
+    assert found["tracked"] == 1
+    assert found["trajectory"]["ate_cm"] < 0.5
+    assert found["keyframes"]["psnr"] > 20
+    assert "no range" in cogs("run", sources / "a", "--out", tmp_path, "--frames", "4-9")
+    assert "gives no frame" in cogs(
+        "run", sources / "a", "--out", tmp_path / "x", "--frames", "99:"
+    )
+
+
+def test_inspect_shows_what_was_found_and_what_is_amiss(source, capsys):
+    (source / "rgb/0.100000.jpg").write_bytes(b"no picture")
+    assert cogs("inspect", source) is None
+    shown = capsys.readouterr().out
+    for fact in "TUM RGB-D", "240x180", "20 over 0.6 s, at 30.0 Hz", "100% of", "1 damaged":
+        assert fact in shown
+    assert cogs("inspect", source, "--depth-scale", 500) is None
+    assert "If that is wrong" in capsys.readouterr().out
+
+
+def test_the_doctor_gives_a_fix_for_what_is_missing(tmp_path, capsys, monkeypatch):
+    for name in "rmem_max", "wmem_max":
+        (tmp_path / name).write_text("212992")
+    monkeypatch.setattr("cogs_tools.doctor._SOCKET_LIMITS", tmp_path)
+    assert cogs("doctor") is None
+    shown = capsys.readouterr().out
+    assert all(subject in shown for subject in ("GPU", "gsplat", "ROS 2", "sudo sysctl -w"))
+    (tmp_path / "my.yaml").write_text("loops: {model: /no/such/folder}")
+    assert cogs("doctor", "--config", tmp_path / "my.yaml") == 1
+    assert "loops.model" in capsys.readouterr().out
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, cogs_tools.cli; print({'torch', 'numpy', 'cv2'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 
 def test_the_installed_demo_maps_scores_and_pictures_the_room(tmp_path):

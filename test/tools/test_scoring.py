@@ -1,8 +1,14 @@
+import sys
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
+from evo.core.metrics import APE, PoseRelation, StatisticsType
+from evo.core.trajectory import PosePath3D
 
 from cogs_core import poses
 from cogs_tools.scoring.images import score_image
+from cogs_tools.scoring.perceptual import load_lpips
 from cogs_tools.scoring.trajectories import joint_error, truth_at
 from cogs_tools.simulator import route
 
@@ -43,3 +49,31 @@ def test_a_straight_path_has_its_true_rotation_error():
     truth = poses.from_twist(np.outer(np.arange(20), [0, 0, 0, 0.1, 0, 0]))
     estimated = poses.from_twist(np.array([1.0, 0, 0, 2, 3, 4])) @ truth
     assert joint_error(estimated, truth).rotation_degrees < 1e-6
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ate_and_rotation_error_are_evos(seed):
+    rng, truth = np.random.default_rng(seed), route(seed, 40)
+    moved = (
+        poses.from_twist(rng.normal(0, 1, 6))
+        @ truth
+        @ poses.from_twist(rng.normal(0, 0.02, (40, 6)))
+    )
+    reference, estimate = (PosePath3D(poses_se3=list(each)) for each in (truth, moved))
+    estimate.align(reference)
+    expected = []
+    for relation in PoseRelation.translation_part, PoseRelation.rotation_angle_deg:
+        (metric := APE(relation)).process_data((reference, estimate))
+        expected.append(metric.get_statistic(StatisticsType.rmse))
+    found = joint_error(moved, truth)
+    assert [found.ate_cm / 100, found.rotation_degrees] == pytest.approx(expected, rel=1e-6)
+
+
+def test_lpips_is_left_out_when_its_weights_cannot_be_had(monkeypatch, caplog):
+    def offline(**_):
+        raise OSError("no route to the weights")
+
+    monkeypatch.setitem(sys.modules, "lpips", SimpleNamespace(LPIPS=offline))
+    caplog.set_level("INFO")
+    assert load_lpips.__wrapped__() is None
+    assert "not computed. no route" in caplog.text

@@ -129,7 +129,7 @@ def align_rigidly(
                 system = of_depth * each.geometric + of_intensity * each.photometric
                 hessian += carry.T @ system[:6, :6] @ carry
                 gradient += carry.T @ system[:6, 6]
-                gains[i] *= _gain_change([each], [1.0])
+                gains[i] *= _gain_change([each], [gains[i]])
             step = -np.linalg.solve(hessian, gradient)
             targets_from_sources = targets_from_sources @ poses.from_twist(step)
             if step @ step < tolerance**2:

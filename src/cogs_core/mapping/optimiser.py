@@ -18,7 +18,7 @@ from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 
 _RATES = per_column(mean=5e-4, log_scale=0.15, rotation=0.08, logit_opacity=0.25, color=2e-2)
-_DECAY = 3e-4
+_DECAY = 1.5e-4
 _EXPOSURE_RATES = [5e-3] * 3 + [1e-3] * 3
 _LOWER = per_column(-math.inf, math.log(1e-4), -math.inf, logit_opacity=-7, color=0)
 # Colour may pass 1, for highlights that only the darker exposures resolve.

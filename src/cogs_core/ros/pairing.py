@@ -16,6 +16,7 @@ class Pairer:
 
     def __init__(self, tolerance: float = MAX_DEPTH_OFFSET) -> None:
         self._tolerance = tolerance
+        self.unpaired = 0  # colour images that were given up
         self._colors: deque[Message] = deque(maxlen=_KEPT)
         self._depths: deque[Message] = deque(maxlen=_KEPT)
         self._last = [0.0, 0.0]  # stamps of colour and depth
@@ -46,3 +47,5 @@ class Pairer:
                 for _ in range(offsets.index(min(offsets))):
                     self._depths.popleft()
                 yield color, self._depths[0]
+            else:
+                self.unpaired += 1

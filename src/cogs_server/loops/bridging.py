@@ -77,7 +77,8 @@ class Bridger:
         for sources, targets in _likely_submaps(keyframes, index_of, descriptors):
             key = frozenset([sources[0].submap_key, targets[0].submap_key])
             size = len(sources) + len(targets)
-            if size >= self._registered_at.get(key, -_GROWTH) + _GROWTH:
+            closed = all(self._surfaces.around(s[-1], 1)[-1] != s[-1] for s in (sources, targets))
+            if size - self._registered_at.get(key, -_GROWTH) >= (1 if closed else _GROWTH):
                 self._registered_at[key] = size
                 yield from self._register(sources, targets)
 

@@ -90,7 +90,8 @@ def _uphold(
     ends = {key for loop in support for key in (loop.source, loop.target)}
     # One view of a look-alike matches all its neighbours, so its loops count as one.
     independent = min(len(ends & side.keys()) for side in (a, b)) >= 2
-    if 2 * len(upheld) <= len(judged) or not (independent or any(v.is_proven for v in verdicts)):
+    convincing = any(v.is_proven or (independent and v.is_distinctive) for _, v in upheld)
+    if 2 * len(upheld) <= len(judged) or not convincing:
         return None
     loop, verdict = upheld[0]
     pair = keyframes[loop.source], keyframes[loop.target]

@@ -53,6 +53,11 @@ class Verdict:
         return self.conflict > 0.08 or self.patches.unlike > 0.3 * self.patches.alike + 10
 
     @property
+    def is_distinctive(self) -> bool:
+        """Tell whether more matches than one poster or window, which other rooms may have too."""
+        return self.patches.alike_off_plane >= 4 or self.patches.alike >= 120
+
+    @property
     def is_proven(self) -> bool:
         """Floors, wallpaper and posters repeat, so a match in one plane proves nothing."""
         alike, unlike, off_plane = self.patches

@@ -17,7 +17,7 @@ from cogs_server.refinement.pose_optimiser import PoseOptimiser
 
 _STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (4000, 100)}  # in all, and per keyframe
 _FINAL_PACE = 0.03  # of the learning rates
-_DETAIL_AT = 0.15, 0.3  # shares of the steps
+_DETAIL_AT = 0.1, 0.25, 0.4  # shares of the steps
 _SWEEP_AT = 0.0, 0.5  # the same, at which floaters are dropped
 # Gaussians for each pixel of a keyframe: added at a time, and in the map before adding stops.
 _GROWTH, _CROWDED = 0.005, 0.04

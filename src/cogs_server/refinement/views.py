@@ -1,23 +1,56 @@
 """Keyframes as refinement sees them: without what moved, and with a guess at missing depth."""
 
 from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
 
 import torch
 
 from cogs_core.alignment.intruders import enlarge
+from cogs_core.arrays import Float32, Mask
+from cogs_core.kernels.threads import parallel_map
 from cogs_core.mapping.view import View
 from cogs_server.model import Keyframe, odometry
 from cogs_server.refinement.stereo import guess_depth
 from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
 
-_LEVEL, _WITNESSES = 1, 3  # keyframes before and after
+_CACHED = 400  # of 2.5 MB each at 640x480
+_LEVEL, _STEREO_WITNESSES = 1, 3  # keyframes before and after
 
 
-def load_view(store: Store, surfaces: Surfaces, device: torch.device, keyframe: Keyframe) -> View:
-    frame = store.images(keyframe.id)
-    view = View.of(frame, keyframe.lens, device, enlarge(surfaces.intruders(keyframe), frame.depth))
-    others = [each for each in surfaces.around(keyframe, _WITNESSES) if each != keyframe]
-    witnesses = [(surfaces.full(each).levels[_LEVEL], odometry(each, keyframe)) for each in others]
-    guess = guess_depth(surfaces.full(keyframe).levels[_LEVEL], witnesses)
-    return replace(view, guessed_depth=torch.from_numpy(guess).to(device))
+class _Findings(NamedTuple):
+    """What a keyframe's neighbours tell of it. It is small and slow to find, so it is all kept."""
+
+    witnesses: int
+    intruders: Mask
+    guessed_depth: Float32
+
+
+class Views:
+    def __init__(self, store: Store, surfaces: Surfaces, device: torch.device) -> None:
+        self._store, self._surfaces, self._device = store, surfaces, device
+        self._findings: dict[int, _Findings] = {}
+        self._cached = lru_cache(_CACHED)(self._load)
+
+    def __call__(self, keyframe: Keyframe) -> View:
+        return self._cached(keyframe, self._find(keyframe).witnesses)
+
+    def prepare(self, keyframes: list[Keyframe]) -> None:
+        """Do the slow part for many keyframes side by side."""
+        parallel_map(self._find, keyframes)
+
+    def _find(self, keyframe: Keyframe) -> _Findings:
+        surfaces, found = self._surfaces, self._findings.get(keyframe.id)
+        if found is None or found.witnesses != surfaces.witnesses(keyframe):
+            others = [k for k in surfaces.around(keyframe, _STEREO_WITNESSES) if k != keyframe]
+            levels = [(surfaces.full(k).levels[_LEVEL], odometry(k, keyframe)) for k in others]
+            guess = guess_depth(surfaces.full(keyframe).levels[_LEVEL], levels)
+            found = _Findings(surfaces.witnesses(keyframe), surfaces.intruders(keyframe), guess)
+            self._findings[keyframe.id] = found
+        return found
+
+    def _load(self, keyframe: Keyframe, _witnesses: int) -> View:
+        frame, (_, intruders, guess) = self._store.images(keyframe.id), self._find(keyframe)
+        view = View.of(frame, keyframe.lens, self._device, enlarge(intruders, frame.depth))
+        return replace(view, guessed_depth=torch.from_numpy(guess).to(self._device))

@@ -11,27 +11,29 @@ from cogs_tools.extras import require
 from cogs_tools.maps import Map
 from cogs_tools.options import ExportOptions
 
-_VOXEL, _TRUNCATION = 0.02, 4  # metres, and voxels
+_VOXEL = 0.02  # metres
+_TRUNCATION, _BLOCK = 4.0, 8  # voxels
+_LEAST_COVERAGE = 0.01
 _SCRAP = 100  # triangles; smaller loose pieces are noise
 
 
 def write_mesh(map_: Map, path: Path, options: ExportOptions) -> None:
     o3d = require("open3d", "mesh", " and the system's libusb-1.0-0, libgl1 and libegl1")
-    voxel, integration = options.resolution or _VOXEL, o3d.pipelines.integration
-    volume = integration.ScalableTSDFVolume(
-        voxel, _TRUNCATION * voxel, integration.TSDFVolumeColorType.RGB8
+    tensor, image, single = o3d.core.Tensor, o3d.t.geometry.Image, o3d.core.float32
+    volume = o3d.t.geometry.VoxelBlockGrid(
+        ("tsdf", "weight", "color"), (single,) * 3, (1, 1, 3), options.resolution or _VOXEL, _BLOCK
     )
     for keyframe, pose, frame in map_.keyframe_images():
-        camera = keyframe.lens.pinhole
-        images = o3d.geometry.RGBDImage.create_from_color_and_depth(
-            o3d.geometry.Image(frame.color), o3d.geometry.Image(frame.depth),
-            depth_scale=1.0, depth_trunc=MAX_RANGE, convert_rgb_to_intensity=False,
-        )  # fmt: skip
-        intrinsics = o3d.camera.PinholeCameraIntrinsic(
-            camera.width, camera.height, *camera.intrinsics
-        )
-        volume.integrate(images, intrinsics, poses.invert(pose))
-    mesh = volume.extract_triangle_mesh()
+        if np.mean((frame.depth > 0) & (frame.depth < MAX_RANGE)) < _LEAST_COVERAGE:
+            continue  # Open3D raises if a frame touches no block
+        depth, color = image(tensor(frame.depth)), image(tensor(frame.color / np.float32(255)))
+        camera = tensor(keyframe.lens.pinhole.matrix), tensor(poses.invert(pose))
+        limits = 1.0, MAX_RANGE, _TRUNCATION
+        blocks = volume.compute_unique_block_coordinates(depth, *camera, *limits)
+        volume.integrate(blocks, depth, color, *camera, *limits)
+    if not volume.hashmap().size():
+        raise InputError(f"The map has no surface within {MAX_RANGE} m of a camera. Export `ply`.")
+    mesh = volume.extract_triangle_mesh(weight_threshold=0.5).to_legacy()
     piece, sizes, _ = mesh.cluster_connected_triangles()
     mesh.remove_triangles_by_mask(np.asarray(sizes, int)[np.asarray(piece, int)] < _SCRAP)
     mesh.remove_unreferenced_vertices()

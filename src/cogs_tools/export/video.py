@@ -28,7 +28,8 @@ def write_video(map_: Map, path: Path, options: ExportOptions) -> None:
     flight = plan_flight(paths, max(round(options.seconds * _RATE), 1))
     with av.open(str(path), "w") as file, progress("Filming", "frame", len(flight)) as bar:
         stream = file.add_stream("libx264", _RATE, {"crf": "18", "preset": "veryfast"})
-        stream.width, stream.height, stream.pix_fmt = camera.width, camera.height, "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height, codec.pix_fmt = camera.width, camera.height, "yuv420p"
         for pose in flight:
             file.mux(
                 stream.encode(av.VideoFrame.from_ndarray(map_.render(pose, camera)[0], "rgb24"))

@@ -13,7 +13,7 @@ from cogs_tools.options import Selection
 from cogs_tools.recordings.bags.cameras import read_bag
 from cogs_tools.recordings.bags.files import bag_files
 from cogs_tools.recordings.folder import read_folder
-from cogs_tools.recordings.layouts import kind_of
+from cogs_tools.recordings.layouts import kind_of, matching
 from cogs_tools.recordings.reader import Reader
 from cogs_tools.recordings.recording import Recording
 from cogs_tools.recordings.units import check_depth_unit
@@ -61,7 +61,11 @@ def _readers(path: Path, selection: Selection) -> list[Reader]:
     found = _own_readers(path, selection)
     if not found and path.is_dir():  # a scene, with a recording for each robot
         inside = natsorted(each for each in path.iterdir() if not each.name.startswith("."))
-        found = [reader for each in inside for reader in _own_readers(each, selection)]
+        readers = {each: _own_readers(each, selection) for each in inside}
+        found = [reader for own in readers.values() for reader in own]
+        left_out = [each.name for each, own in readers.items() if not own and _has_images(each)]
+        if found and left_out:
+            found[0].problems.append(f"left out {', '.join(left_out)} beside it: unknown layout.")
     if not found:
         raise InputError(
             f"{path} is no recording that Co-GS knows, and holds none. A source is a bag, or a "
@@ -74,6 +78,10 @@ def _own_readers(path: Path, selection: Selection) -> list[Reader]:
     if path.is_dir() and (kind := kind_of(path)):
         return [read_folder(path, kind)]
     return read_bag(path, selection) if bag_files(path) else []
+
+
+def _has_images(path: Path) -> bool:
+    return path.is_dir() and any(matching(path, r".*(depth|colou?r|rgb).*"))
 
 
 def _names(readers: list[Reader]) -> list[str]:

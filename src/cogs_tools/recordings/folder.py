@@ -34,9 +34,9 @@ def read_folder(folder: Path, kind: Kind) -> Reader:
         )
 
     def captures() -> Iterator[Capture]:
-        for i in paired:
+        for count, i in enumerate(paired):
             decode = partial(_decode_pair, color.files[i], depth.files[nearest[i]])
-            yield Capture(float(color.stamps[i]), float(lags[i]), decode)
+            yield Capture(float(color.stamps[i]), float(lags[i]), decode, i - count)
 
     return Reader(
         name=folder.name,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -9,15 +10,15 @@ import numpy as np
 
 from cogs_core.arrays import Float64
 from cogs_core.errors import InputError
-from cogs_tools.recordings.tables import read_image_list
+from cogs_tools.recordings.tables import in_seconds, read_image_list
 
 FRAME_RATE = 30.0  # Hz, of frames that have only numbers
 _COLOR_FOLDERS, _DEPTH_FOLDERS = ("rgb", "color", "colour", "images"), ("depth", "depths")
 _IMAGE = r"\.(?:png|jpe?g|tiff?|bmp|pgm|ppm|webp)"
 _SEVEN_SCENES = rf"frame-(\d+)\.%s{_IMAGE}"
-# A name's last number is its frame's or, if it has decimals or counts nanoseconds, its stamp.
-_NUMBERED = rf"(?!\.).*?(\d+(?:\.\d+)?)\D*{_IMAGE}"
-_TICKS = (1e17, 1e9), (1e14, 1e6), (1e11, 1e3)  # the least date in each unit, and its rate
+# A name's last number is its frame's or its stamp, which may be written as seconds_nanoseconds.
+_NUMBERED = rf"(?!\.).*?(\d{{10}}_\d{{9}}|\d+(?:\.\d+)?)(?:\D*|\D*depth16){_IMAGE}"
+_LONGEST_COUNT = 1e11
 
 Kind = Literal["TUM RGB-D", "Replica", "7-Scenes", "Plain folders"]
 
@@ -61,14 +62,19 @@ def streams_of(folder: Path, kind: Kind) -> tuple[Stream, Stream]:
 
 def numbered(folder: Path, pattern: str) -> Stream:
     """Return the files that match, stamped by the number in the pattern's group."""
-    by_stamp: dict[float, Path] = {}
-    for found, file in matching(folder, pattern):
-        if (twin := by_stamp.setdefault(_stamp(found[1]), file)) != file:
-            raise InputError(f"{twin} and {file.name} are the same frame. Remove or rename one.")
-    if not by_stamp:
+    found = list(matching(folder, pattern))
+    if not found:
         raise InputError(f"{folder} lacks numbered colour or depth images (docs/recordings.md).")
-    stamps = sorted(by_stamp)
-    return Stream(folder, np.array(stamps), [by_stamp[stamp] for stamp in stamps])
+    if len({file.name[: number.start(1)] for number, file in found}) > 1:
+        raise InputError(
+            f"The names in {folder} change in more than their last number, so their order is in "
+            "doubt. Name each by its frame number or stamp, or list them in rgb.txt and depth.txt."
+        )
+    rows = sorted((_stamp(number[1]), file) for number, file in found)
+    for (stamp, file), (next_stamp, twin) in pairwise(rows):
+        if stamp == next_stamp:
+            raise InputError(f"{file} and {twin.name} are the same frame. Remove or rename one.")
+    return Stream(folder, np.array([stamp for stamp, _ in rows]), [file for _, file in rows])
 
 
 def matching(folder: Path, pattern: str) -> Iterable[tuple[re.Match[str], Path]]:
@@ -78,9 +84,11 @@ def matching(folder: Path, pattern: str) -> Iterable[tuple[re.Match[str], Path]]
 
 
 def _stamp(text: str) -> float:
-    if "." in text:
-        return float(text)
-    return int(text) / next((rate for least, rate in _TICKS if int(text) > least), FRAME_RATE)
+    seconds, _, nanoseconds = text.partition("_")
+    if nanoseconds:
+        return int(seconds) + int(nanoseconds) / 1e9
+    is_a_count = "." not in text and float(text) < _LONGEST_COUNT
+    return int(text) / FRAME_RATE if is_a_count else in_seconds(float(text))
 
 
 def _subfolder(folder: Path, names: tuple[str, ...]) -> Path | None:

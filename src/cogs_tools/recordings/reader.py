@@ -19,6 +19,7 @@ class Capture(NamedTuple):
     stamp: float
     depth_lag: float
     decode: Callable[[], tuple[Bytes, Array]]  # RGB, and depth in the source's units
+    unpaired: int  # colour images before it that have no depth
 
 
 class DepthCamera(NamedTuple):

@@ -38,7 +38,7 @@ class Recording:
             size = (round(side / selection.downscale) for side in (raw.raw.width, raw.raw.height))
             self.lens = Lens.of(raw.raw.resized(*size), raw.distortion)
         self.skipped: list[str] = []  # why each damaged frame was left out
-        self.unpaired = 0  # colour images without depth; known once `frames` has read them all
+        self.unpaired = 0  # colour images without depth, as far as the recording has been read
         self._paired = reader.colors
 
     def __len__(self) -> int:
@@ -65,18 +65,20 @@ class Recording:
                     raise
 
     def frames_at(self, stamps: Sequence[float]) -> Iterator[Frame]:
-        """Yield the frame at each of some stamps, which are in the recording's order."""
+        """Yield the frame at each of some stamps, quickest in rising order."""
 
         def wanted() -> Iterator[Capture]:
             captures = self.reader.captures()
             for stamp in stamps:
-                if found := next((c for c in captures if abs(c.stamp - stamp) < _SAME_STAMP), None):
-                    yield found
-                else:
+                if (found := _seek(captures, stamp)) is None:
+                    captures = self.reader.captures()  # a clock may have been reset
+                    found = _seek(captures, stamp)
+                if found is None:
                     raise InputError(
                         f"{self.path} has no frame at {stamp:.6f} s. Name the recording that was "
                         "mapped; one that is played for scoring needs --recorded-stamps."
                     )
+                yield found
 
         return (pending.result() for pending in self._decoded(wanted()))
 
@@ -84,6 +86,7 @@ class Recording:
         def counted() -> Iterator[Capture]:
             count = 0
             for count, capture in enumerate(self.reader.captures(), start=1):  # noqa: B007
+                self.unpaired = max(self.unpaired, capture.unpaired)
                 yield capture
             self._paired, self.unpaired = count, max(self.reader.colors - count, 0)
 
@@ -150,6 +153,10 @@ class Recording:
 def tell_of_problems(robot: str, recording: Recording) -> None:
     for problem in recording.problems():
         log.warning("%s: %s", robot, problem)
+
+
+def _seek(captures: Iterator[Capture], stamp: float) -> Capture | None:
+    return next((each for each in captures if abs(each.stamp - stamp) < _SAME_STAMP), None)
 
 
 def _size(image: Array) -> str:

@@ -18,7 +18,13 @@ log = logging.getLogger(__name__)
 
 Value = TypeVar("Value")
 
+_EARLIEST_DATE = 9e8  # seconds
 _SEPARATOR = re.compile(r"\s*[,\s]\s*")
+
+
+def in_seconds(stamp: float) -> float:
+    """Dates of this century in milli-, micro- and nanoseconds are told apart by their size."""
+    return stamp / next((rate for rate in (1e9, 1e6, 1e3) if stamp > _EARLIEST_DATE * rate), 1)
 
 
 def read_image_list(path: Path) -> tuple[Float64, list[Path]]:
@@ -36,13 +42,16 @@ def read_trajectory(path: Path) -> tuple[Float64, Pose]:
     """Return stamps [N] in rising order, and `world_from_camera` [N, 4, 4] at each."""
 
     def pose(text: str) -> list[float]:
-        row = [_number(field) for field in _fields(text)]
+        row = [float(field) for field in _fields(text)]
         if len(row) != 7 or abs(math.hypot(*row[3:]) - 1) > 0.1:
             raise ValueError(text)
         return row
 
     stamps, rows = _read_table(path, poses.TUM_COLUMNS, pose)
-    return stamps, poses.from_tum(np.array(rows))
+    known = np.isfinite(rows).all(axis=1)  # motion capture writes NaN while it sees no marker
+    if not known.any():
+        raise InputError(f"{path} holds no pose. It must list '{poses.TUM_COLUMNS}'.")
+    return stamps[known], poses.from_tum(np.array(rows)[known])
 
 
 def read_matrices(path: Path) -> Pose:
@@ -67,7 +76,7 @@ def _read_table(
 ) -> tuple[Float64, list[Value]]:
     def row(text: str) -> tuple[float, Value]:
         stamp, rest = _SEPARATOR.split(text, maxsplit=1)
-        return _number(stamp), parse(rest)
+        return in_seconds(_number(stamp)), parse(rest)
 
     rows = _parse_lines(path, columns, row)
     by_stamp = dict(rows)

@@ -11,7 +11,7 @@ from cogs_tools.recordings.recording import Recording
 
 _SAMPLES, _EVERY = 6, 15  # frames
 # Metres, for the median depth. Millimetres and TUM's units differ by a factor of five.
-_USUAL, _BELIEVABLE = (0.8, 4.5), (0.4, 7.0)
+_USUAL, _BELIEVABLE = (0.9, 4.0), (0.4, 7.0)
 
 
 def check_depth_unit(recording: Recording) -> None:
@@ -22,6 +22,8 @@ def check_depth_unit(recording: Recording) -> None:
         return
     finding = f"the median depth is {median:.3g} m"
     remedy = "Give the depth's units to a metre with --depth-scale, such as 1000 or 5000."
+    if stated and _BELIEVABLE[0] <= median <= _BELIEVABLE[1]:
+        return
     if not (stated or _BELIEVABLE[0] <= median <= _BELIEVABLE[1]):
         raise InputError(f"{recording.path}: {finding}, so its unit is in doubt. {remedy}")
     recording.reader.problems.append(f"{finding}. If that is wrong: {remedy}")

@@ -57,9 +57,8 @@ def evaluate(
     score = partial(_score_shots, score_as_magic_slam if as_magic_slam else score_image)
     novel = None
     if keyframes and (source := novel_views or (joint and _test_views(recordings.values()))):
-        recording = open_recording(
-            source, Selection(downscale=next(iter(recordings.values())).selection.downscale)
-        )
+        whole = report.selection | {"start": 0, "end": None, "stride": 1}
+        recording = open_recording(source, Selection.model_validate(whole))
         novel = score(_novel_shots(recording, joint, keyframes[0]), {"": recording}, "novel views")
     return Scores(
         components=len(report.components),
@@ -77,6 +76,12 @@ def _find_recordings(result: Path, report: Report, sources: Sequence[Path]) -> d
     selection = Selection.model_validate(report.selection)
     opened = cache(lambda *paths: open_recordings(paths, selection, checked=False))
     recordings = {robot: each for robot, each in opened(*sources).items() if robot in report.frames}
+    used = {each.path for each in recordings.values()}
+    if stray := next(
+        (name for name, each in opened(*sources).items() if each.path not in used), None
+    ):
+        robots = ", ".join(report.frames)
+        raise InputError(f"No robot is called {stray!r}. Name its source like one of {robots}.")
     for robot in sorted(report.frames.keys() - recordings.keys()):
         path = report.sources.get(robot)
         inside = opened(path) if path and path.exists() else {}

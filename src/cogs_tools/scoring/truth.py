@@ -6,6 +6,7 @@ from cogs_core import poses
 from cogs_core.arrays import Float64
 from cogs_core.errors import InputError
 from cogs_core.poses import Pose
+from cogs_tools.recordings.bags.files import bag_files, plain_name
 from cogs_tools.recordings.layouts import FRAME_RATE, matching, numbered, streams_of
 from cogs_tools.recordings.recording import Recording
 from cogs_tools.recordings.tables import read_matrices, read_trajectory
@@ -18,8 +19,10 @@ def read_truth(recording: Recording) -> tuple[Float64, Pose] | None:
     path, reader = recording.path, recording.reader
     folder = path if path.is_dir() else path.parent
     files = [folder / f"{reader.name}-groundtruth.txt"]
-    if reader.name == path.name:  # a bag of several robots has no truth that is everyone's
-        files.append(path / "groundtruth.txt")
+    # A file without a robot's name must leave no doubt about whose it is.
+    alone = path.is_dir() or sum(bool(bag_files(f)) for f in folder.iterdir() if f.is_file()) == 1
+    if alone and reader.name in (path.name, plain_name(path).stem):
+        files.append(folder / "groundtruth.txt")
     if file := next((each for each in files if each.is_file()), None):
         return read_trajectory(file)
     if reader.layout == "Replica" and (path / "traj.txt").exists():

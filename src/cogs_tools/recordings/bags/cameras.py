@@ -16,8 +16,8 @@ from cogs_core.ros.pairing import Pairer
 from cogs_tools.options import Selection
 from cogs_tools.recordings import public_cameras
 from cogs_tools.recordings.bags import extrinsics
-from cogs_tools.recordings.bags.files import Bag
-from cogs_tools.recordings.bags.topics import Topics, find_cameras, robot_names
+from cogs_tools.recordings.bags.files import Bag, plain_name
+from cogs_tools.recordings.bags.topics import Topics, find_cameras, is_rectified, robot_names
 from cogs_tools.recordings.reader import Capture, DepthCamera, Reader, pairing_tolerance
 
 _MILLIMETRES = 1000  # REP 118
@@ -28,14 +28,14 @@ _SAMPLED = 12  # messages that tell the rates
 def read_bag(path: Path, selection: Selection) -> list[Reader]:
     bag = Bag(path)
     cameras = find_cameras(bag, selection)
-    own_name = path.name if path.is_dir() else Path(path.name.removesuffix(".zstd")).stem
+    own_name = path.name if path.is_dir() else plain_name(path).stem
     names = robot_names(cameras) if len(cameras) > 1 else [own_name]
     return [_read_camera(bag, *each) for each in zip(cameras, names, strict=True)]
 
 
 def _read_camera(bag: Bag, topics: Topics, name: str) -> Reader:
     lens, origin = _lens(bag, topics.color_info), topics.color_info
-    if "rect" in topics.color:
+    if is_rectified(topics.color):
         lens = _rectified(bag.first(topics.color_info), lens)
     if lens.raw.fx == _KINECT_DEFAULT and (known := public_cameras.tum(bag.path)):
         lens, origin = known.lens, known.origin
@@ -94,10 +94,11 @@ def _depth_camera(bag: Bag, topics: Topics, color: Lens) -> DepthCamera | None:
         pose = extrinsics.from_viewer(bag, topics.color, topics.depth)
     elif frames[0] == frames[1]:
         lens = _lens(bag, topics.depth_info) if topics.depth_info else color
-        same_size = (lens.raw.width, lens.raw.height) == (color.raw.width, color.raw.height)
-        return None if same_size else DepthCamera(lens, np.eye(4))
+        if lens.raw == _lens(bag, topics.color_info).raw or public_cameras.tum(bag.path):
+            return None
+        pose = np.eye(4) if frames[0] else None
     else:
-        pose = extrinsics.from_tf(bag, *frames)
+        pose = extrinsics.from_tf(bag, topics.color, *frames)
     if pose is None or topics.depth_info is None:
         missing = "transform between them" if pose is None else "camera_info for depth"
         raise InputError(
@@ -109,6 +110,8 @@ def _depth_camera(bag: Bag, topics: Topics, color: Lens) -> DepthCamera | None:
 
 def _period(bag: Bag, topic: str) -> float:
     stamps = [stamp_of(message) for _, message in islice(_decoded(bag, [topic]), _SAMPLED)]
+    if len(stamps) > 2 and max(stamps) == min(stamps):
+        raise InputError(f"{bag.path}: the stamps of {topic} never advance. Mend its publisher.")
     return float(np.median(np.diff(stamps))) if len(stamps) > 1 else np.inf
 
 
@@ -120,15 +123,16 @@ def _decoded(bag: Bag, topics: list[str]) -> Iterator[tuple[str, Message]]:
 
 
 def _captures(bag: Bag, topics: Topics, tolerance: float) -> Iterator[Capture]:
+    pairer = Pairer(tolerance)
+
     def pairs() -> Iterator[tuple[Message, Message]]:
-        pairer = Pairer(tolerance)
         for topic, message in _decoded(bag, [topics.color, topics.depth]):
             yield from pairer.add(message, is_depth=topic == topics.depth)
         yield from pairer.finish()
 
     for color, depth in pairs():
-        stamp = stamp_of(color)
-        yield Capture(stamp, stamp_of(depth) - stamp, partial(_decode_pair, color, depth))
+        stamp, decode = stamp_of(color), partial(_decode_pair, color, depth)
+        yield Capture(stamp, stamp_of(depth) - stamp, decode, pairer.unpaired)
 
 
 def _decode_pair(color: Message, depth: Message) -> tuple[Bytes, Array]:

@@ -26,7 +26,7 @@ def from_viewer(bag: Bag, color: str, depth: str) -> Pose | None:
     return found[0] @ poses.invert(found[1]) if len(found) == 2 else None
 
 
-def from_tf(bag: Bag, color_frame: str, depth_frame: str) -> Pose | None:
+def from_tf(bag: Bag, topic_of_color: str, color_frame: str, depth_frame: str) -> Pose | None:
     parents: dict[str, tuple[str, Pose]] = {}
 
     def to_root(frame: str) -> tuple[str, Pose]:
@@ -36,8 +36,12 @@ def from_tf(bag: Bag, color_frame: str, depth_frame: str) -> Pose | None:
                 frame, pose = parents[frame][0], parents[frame][1] @ pose
         return frame, pose
 
-    topics = [topic for topic, kind in bag.types.items() if kind in _TF_TYPES]
-    for topic in sorted(topics, key=lambda each: "static" not in each):
+    # Robots may use the same frame ids, each on TF topics of its own namespace.
+    spaces = {t: t.rpartition("/")[0] + "/" for t, kind in bag.types.items() if kind in _TF_TYPES}
+    topics = [topic for topic, space in spaces.items() if topic_of_color.startswith(space)]
+    for topic in sorted(
+        topics or spaces, key=lambda each: (-len(spaces[each]), "static" not in each)
+    ):
         for _, data in islice(bag.messages([topic]), min(bag.counts[topic], _TF_MESSAGES)):
             with suppress(InputError):
                 for each in bag.decode(topic, data).transforms:

@@ -1,8 +1,7 @@
 """A bag as one stream of messages, however it is split, compressed or cut short."""
 
+import re
 import shutil
-import sqlite3
-import struct
 import weakref
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -15,18 +14,14 @@ from typing import Any
 import zstandard
 from natsort import natsorted
 from rosbags import rosbag1, rosbag2
-from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 
 from cogs_core.errors import InputError
 from cogs_core.ros.images import Message
-from cogs_tools.recordings.bags.salvage import SCANNERS, Raw
+from cogs_tools.recordings.bags.salvage import DAMAGE, SCANNERS, Raw
 
 _PACKED = ".zstd"
-_DAMAGE = (
-    rosbag1.ReaderError, rosbag2.ReaderError, sqlite3.Error, struct.error, zstandard.ZstdError,
-    ValueError, RuntimeError, OSError,
-)  # fmt: skip
+_PART = re.compile(r"(?P<name>.*?)_?(?P<date>\d{4}(-\d\d){5})?_\d+")
 _typestore = cache(get_typestore)
 
 
@@ -34,13 +29,24 @@ def bag_files(path: Path) -> list[Path]:
     """Return the files of the one bag that a path is, in order; none if it is not one bag."""
     if not path.is_dir():
         return [path] if _storage(path) in SCANNERS else []
-    files = natsorted(each for each in path.iterdir() if _storage(each) in (".db3", ".mcap"))
-    files = [
-        each for each in files if not (each.suffix == _PACKED and each.with_suffix("") in files)
-    ]
-    # A recorder that was killed leaves no metadata.yaml, but it names the files after the folder.
-    named_alike = all(each.name.rpartition("_")[0] == path.name for each in files)
-    return files if named_alike or (path / "metadata.yaml").exists() else []
+    files = natsorted(each for each in path.iterdir() if _storage(each) in SCANNERS)
+    files = [each for each in files if each.suffix != _PACKED or each.with_suffix("") not in files]
+    if (path / "metadata.yaml").exists():
+        return [each for each in files if _storage(each) != ".bag"]
+    # A recorder numbers the parts from 0. Those of ROS 1 are dated, unlike robot_0 and robot_1.
+    parts = [_PART.fullmatch(plain_name(each).stem) for each in files]
+    if not all(parts) or len({part["name"] for part in parts if part}) != 1:
+        return []
+    is_split = all(
+        part and (part["date"] or _storage(file) != ".bag")
+        for part, file in zip(parts, files, strict=True)
+    )
+    return files if is_split else []
+
+
+def plain_name(file: Path) -> Path:
+    """Return the name without what compression or an unfinished recording adds to it."""
+    return Path(file.name.removesuffix(_PACKED).removesuffix(".active"))
 
 
 class Bag:
@@ -50,7 +56,7 @@ class Bag:
         self.counts = Counter[str]()
         self._scratch = TemporaryDirectory(prefix="cogs-bag-")
         self._parts = [self._open(self._unpacked(file)) for file in bag_files(path)]
-        self.is_ros1 = _storage(path) == ".bag"
+        self.is_ros1 = any(_storage(file) == ".bag" for file, _ in self._parts)
         if not self.counts:
             raise InputError(
                 f"Cannot read {path}: it is no bag, or holds no message. Check the file."
@@ -61,7 +67,7 @@ class Bag:
             try:
                 for topic, _, data in _read(file, reader, topics):
                     yield topic, data
-            except _DAMAGE as error:
+            except DAMAGE as error:
                 self._note(f"{file.name} is damaged ({error}). The rest of it is left out.")
 
     def first(self, topic: str) -> Message:
@@ -81,7 +87,7 @@ class Bag:
             if data[:4] == zstandard.FRAME_HEADER:
                 data = zstandard.ZstdDecompressor().stream_reader(data).readall()
             return _typestore(Stores.LATEST).deserialize_cdr(data, kind)
-        except (SerdeError, *_DAMAGE) as error:
+        except DAMAGE as error:
             raise InputError(f"{self.path}: a message of {topic} is damaged ({error}).") from None
 
     def _unpacked(self, file: Path) -> Path:
@@ -99,27 +105,38 @@ class Bag:
 
     def _open(self, file: Path) -> tuple[Path, Any]:
         """Return the file with its open reader, or with None if it has to be scanned."""
-        try:
-            reader = (rosbag1.Reader if _storage(file) == ".bag" else rosbag2.Reader)(file)
-            reader.open()
-        except PermissionError:
-            raise
-        except _DAMAGE:
-            for topic, kind, _ in SCANNERS[_storage(file)](file):
+        if reader := _indexed(file):
+            weakref.finalize(self, reader.close)
+            found = [(each.topic, each.msgtype, each.msgcount) for each in reader.connections]
+        else:
+            scanned = Counter(each[:2] for each in SCANNERS[_storage(file)](file))
+            found = [(*key, count) for key, count in scanned.items()]
+            self._note(f"{file.name} is cut short or has no index. It is read as far as it goes.")
+        for topic, kind, count in found:
+            if count:
                 self.types[topic] = kind
-                self.counts[topic] += 1
-            self._note(f"{file.name} is cut short. It is read as far as it goes.")
-            return file, None
-        weakref.finalize(self, reader.close)
-        for connection in reader.connections:
-            if connection.msgcount:
-                self.types[connection.topic] = connection.msgtype
-                self.counts[connection.topic] += connection.msgcount
+                self.counts[topic] += count
         return file, reader
 
     def _note(self, problem: str) -> None:
         if problem not in self.problems:
             self.problems.append(problem)
+
+
+def _indexed(file: Path) -> Any:
+    """Return an open reader, if the file's index is whole and leads to its messages."""
+    if (log := file.with_name(f"{file.name}-wal")).exists() and log.stat().st_size:
+        return None  # the reader would ignore SQLite's log, which holds the last messages
+    file.open("rb").close()  # so that a file that may not be read is not taken for a damaged one
+    try:
+        reader = (rosbag1.Reader if _storage(file) == ".bag" else rosbag2.Reader)(file)
+        reader.open()
+        if next(reader.messages(reader.connections), None):
+            return reader
+        reader.close()
+    except DAMAGE:
+        pass
+    return None
 
 
 def _read(file: Path, reader: Any, topics: Collection[str]) -> Iterator[Raw]:
@@ -131,4 +148,4 @@ def _read(file: Path, reader: Any, topics: Collection[str]) -> Iterator[Raw]:
 
 
 def _storage(file: Path) -> str:
-    return Path(file.name.removesuffix(_PACKED)).suffix.lower()
+    return plain_name(file).suffix.lower()

@@ -3,6 +3,7 @@
 Each function yields a message's topic, type and serialised bytes.
 """
 
+import os
 import sqlite3
 import struct
 from collections.abc import Iterator
@@ -12,12 +13,10 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from mcap.exceptions import McapError
 from mcap.records import Channel, Message, Schema
 from mcap.stream_reader import StreamReader
 from rosbags.rosbag1.reader import (
     Header,
-    ReaderError,
     RecordType,
     decompressors,
     read_bytes,
@@ -26,13 +25,16 @@ from rosbags.rosbag1.reader import (
 from rosbags.typesys.msg import normalize_msgtype
 
 Raw = tuple[str, str, bytes]
+# Each storage and each compression library has errors of its own, with no other base in common.
+DAMAGE = Exception
 
 
 def scan_rosbag1(path: Path) -> Iterator[Raw]:
     connections: dict[int, tuple[str, str]] = {}
 
     def records(stream: BinaryIO) -> Iterator[Raw]:
-        while stream.read(1) and stream.seek(-1, 1) >= 0:
+        while stream.read(1):
+            stream.seek(-1, os.SEEK_CUR)
             header, size = Header.read(stream), read_uint32(stream)
             kind = header.get_uint8("op")
             if kind == RecordType.CHUNK and header.get_string("compression") == "none":
@@ -51,7 +53,7 @@ def scan_rosbag1(path: Path) -> Iterator[Raw]:
 
     with (
         path.open("rb") as file,
-        suppress(ReaderError, OSError, ValueError, RuntimeError, KeyError),
+        suppress(DAMAGE),
     ):
         if file.readline(32) == b"#ROSBAG V2.0\n":
             yield from records(file)
@@ -59,7 +61,7 @@ def scan_rosbag1(path: Path) -> Iterator[Raw]:
 
 def scan_mcap(path: Path) -> Iterator[Raw]:
     types, channels = {}, {}
-    with path.open("rb") as file, suppress(McapError, struct.error, ValueError, KeyError):
+    with path.open("rb") as file, suppress(DAMAGE):
         for record in StreamReader(file).records:
             if isinstance(record, Schema):
                 types[record.id] = record.name
@@ -72,7 +74,7 @@ def scan_mcap(path: Path) -> Iterator[Raw]:
 def scan_sqlite(path: Path) -> Iterator[Raw]:
     with (
         closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db,
-        suppress(sqlite3.Error),
+        suppress(DAMAGE),
     ):
         db.execute("PRAGMA writable_schema = ON")  # which lets a file open that lacks pages
         topics = {key: rest for key, *rest in db.execute("SELECT id, name, type FROM topics")}

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
+from os.path import commonprefix
 from typing import NamedTuple
 
 from cogs_core.errors import InputError
@@ -12,14 +14,17 @@ _IMAGES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 _INFO = "sensor_msgs/msg/CameraInfo"
 # A camera's topics are alike up to the first part that names a stream.
 _STREAM = re.compile(
-    r"/(sensor_\d|colou?r|rgb|depth(_registered|_to_rgb)?|aligned\w*|infra\d|\w*image\w*)(/|$)",
+    r"/(sensor_\d|colou?r|rgb(_raw|_to_depth)?|depth(_registered|_to_rgb)?|aligned\w*|infra\d|left|right"
+    r"|stereo|qhd|hd|sd|\w*image\w*)(/|$)",
     re.IGNORECASE,
 )
-_COLOR, _NO_COLOR, _ALIGNED = (
-    "colou?r|rgb",
-    "infra|mono|fisheye|/ir/|confidence",
-    "aligned|registered",
+_DEPTH, _NO_COLOR = (
+    r"(?<!compressed)(?<!rgb_to_)depth|/stereo/",
+    "infra|mono|gray|fisheye|/ir/|confidence",
 )
+# Each narrows the choice among one camera's topics, unless it would leave none.
+_BETTER_COLOR = "colou?r|rgb|left", "rgb", "^(?!/right)", "^/qhd"
+_BETTER_DEPTH = "aligned|registered|depth_to_rgb", "^(?!.*infra)", "^/qhd"
 
 
 class Topics(NamedTuple):
@@ -36,20 +41,11 @@ def find_cameras(bag: Bag, selection: Selection) -> list[Topics]:
         if named and named not in images:
             raise _unclear(bag, f"has no images on {named}")
     # Of one image's transports, the raw one is taken, or else compressedDepth.
-    images = [
-        each
-        for each in images
-        if each.rpartition("/")[0] not in images and f"{each}Depth" not in images
-    ]
-    depths = [
-        each
-        for each in images
-        if "depth" in each[len(_prefix(each)) :].lower().removesuffix("/compresseddepth")
-    ]
+    images = [each for each in images if each.rpartition("/")[0] not in images]
+    depths = [each for each in images if _says(each, _DEPTH) or each == selection.depth_topic]
     colors = [each for each in images if each not in depths and not each.endswith("Depth")]
-    colors = _preferring(
-        colors, lambda each: not re.search(_NO_COLOR, each[len(_prefix(each)) :], re.IGNORECASE)
-    )
+    depths = [each for each in depths if f"{each}Depth" not in depths]
+    colors = _preferring(colors, lambda each: not _says(each, _NO_COLOR))
     colors = [selection.color_topic] if selection.color_topic else colors
     depths = [selection.depth_topic] if selection.depth_topic else depths
     prefixes = sorted(set(map(_prefix, colors)) & set(map(_prefix, depths)))
@@ -57,12 +53,14 @@ def find_cameras(bag: Bag, selection: Selection) -> list[Topics]:
         return [_with_calibration(bag, "", colors[0], depths[0])]
     if not prefixes:
         raise _unclear(bag, "has no colour and depth that clearly belong to one camera")
-    return [
-        _with_calibration(
-            bag, prefix, _only(bag, prefix, colors, _COLOR), _only(bag, prefix, depths, _ALIGNED)
-        )
-        for prefix in prefixes
-    ]
+    if not (selection.color_topic or selection.depth_topic):
+        unused = [each for each in colors + depths if _prefix(each) not in prefixes]
+        bag.problems += [f"{each} is left out, as it is no RGB-D camera's." for each in unused]
+    return [_choose(bag, prefix, colors, depths) for prefix in prefixes]
+
+
+def is_rectified(topic: str) -> bool:
+    return _says(topic, r"(\b|_)rect")
 
 
 def robot_names(cameras: list[Topics]) -> list[str]:
@@ -84,14 +82,24 @@ def _preferring(topics: list[str], is_better: Callable[[str], object]) -> list[s
     return [topic for topic in topics if is_better(topic)] or topics
 
 
-def _only(bag: Bag, prefix: str, topics: list[str], preferred: str) -> str:
-    own = [topic for topic in topics if _prefix(topic) == prefix]
-    own = _preferring(own, lambda each: re.search(preferred, each[len(prefix) :], re.IGNORECASE))
-    # Rectified colour would not fit the distortion in camera_info.
-    own = _preferring(own, lambda each: "rect" not in each and "infra" not in each)
-    if len(own) > 1:
-        raise _unclear(bag, f"has {len(own)} candidates where one is needed ({', '.join(own)})")
-    return own[0]
+def _says(topic: str, pattern: str) -> bool:
+    """Search what follows the camera's name, which may hold any word."""
+    return bool(re.search(pattern, topic[len(_prefix(topic)) :], re.IGNORECASE))
+
+
+def _choose(bag: Bag, prefix: str, colors: list[str], depths: list[str]) -> Topics:
+    chosen: list[str] = []
+    for topics, patterns in (depths, _BETTER_DEPTH), (colors, _BETTER_COLOR):
+        own = [topic for topic in topics if _prefix(topic) == prefix]
+        for pattern in patterns:
+            own = _preferring(own, partial(_says, pattern=pattern))
+        # Stereo cameras register depth to the rectified image; RealSenses, to the raw one.
+        wants_rectified = not any(_says(each, "aligned|depth_to_rgb") for each in chosen)
+        own = [each for each in own if is_rectified(each) == wants_rectified] or own
+        if len(own) > 1:
+            raise _unclear(bag, f"has {len(own)} candidates where one is needed ({', '.join(own)})")
+        chosen += own
+    return _with_calibration(bag, prefix, chosen[1], chosen[0])
 
 
 def _with_calibration(bag: Bag, prefix: str, color: str, depth: str) -> Topics:
@@ -104,14 +112,10 @@ def _with_calibration(bag: Bag, prefix: str, color: str, depth: str) -> Topics:
 
 
 def _info_of(bag: Bag, image: str) -> str | None:
-    """Return the camera_info whose namespace holds the image's topic most closely."""
-    spaces = {
-        re.sub(r"(info/)?[^/]*$", "", topic): topic
-        for topic, kind in bag.types.items()
-        if kind == _INFO
-    }
-    around = [space for space in spaces if image.startswith(space)]
-    return spaces[max(around, key=len)] if around else None
+    """Return the camera_info in a namespace around the image's topic that is named most like it."""
+    infos = [topic for topic, kind in bag.types.items() if kind == _INFO]
+    around = [each for each in infos if image.startswith(re.sub(r"(info/)?[^/]*$", "", each))]
+    return max(around, key=lambda each: len(commonprefix([each, image])), default=None)  # noqa: RUF071
 
 
 def _unclear(bag: Bag, finding: str) -> InputError:
