@@ -14,6 +14,7 @@ ros-demo: install .venv/interfaces
 	$(BIN)/cogs demo --ros --out out/ros-demo --overwrite
 
 test: lint .venv/kernels .venv/interfaces
+	test/install-system-packages
 	$(BIN)/pytest
 
 lint: .venv/dev
@@ -24,7 +25,7 @@ lint: .venv/dev
 
 .venv/product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable .
+	$(INSTALL) --editable '.[view]'
 	touch $@
 
 .venv/dev: .venv/product

@@ -21,7 +21,7 @@ from common import parser_of_sets, print_header, print_row
 from replay import HOLDOUT, Replay
 
 MODES = "none", "map-only", "world", "pd"
-NOISES = [(0, 0), (5, 2.5), (10, 5), (20, 10)]  # centimetres and degrees on each loop
+NOISES = [(0, 0), (10, 5), (20, 10)]  # centimetres and degrees on each loop
 SHOWN = 10, 5  # the noise whose renders are compared
 CROP = 120, 160  # pixels
 

@@ -13,7 +13,9 @@ from common import median_milliseconds, print_header, print_row
 
 BAGS = {
     "rosbag2, sqlite3": ("sqlite", "--dst-storage", "sqlite3"),
-    "rosbag2, MCAP with zstd": ("zstd", "--dst-storage", "mcap", "--compress", "zstd", "--compress-mode", "storage"),
+    "rosbag2, MCAP with zstd": (
+        "zstd", "--dst-storage", "mcap", "--compress", "zstd", "--compress-mode", "storage"
+    ),
     "ROS 1 bag": ("plain.bag",),
     "ROS 1 bag with LZ4": ("lz4.bag", "--compress", "lz4"),
 }  # fmt: skip

@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>cogs_agent</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>The Co-GS SLAM agent: RGB-D tracking and Gaussian submaps on a robot</description>
   <maintainer email="maintainers@example.invalid">Co-GS SLAM maintainers</maintainer>
   <license>Apache-2.0</license>

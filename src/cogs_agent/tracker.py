@@ -83,9 +83,8 @@ class Tracker:
             moved = poses.invert(self._odom_from_latest) @ odom_from_camera
             predicted = self.latest.segment_from_camera @ moved
         adrift = not on_wheels and abs(stamp - self._gripped_at) > _MAX_COAST
-        fit = self._fit(
-            stamp, planes, glance, Attempt(predicted, self._model.keyframes, prior), adrift
-        )
+        first = Attempt(predicted, self._model.keyframes, prior)
+        fit = self._fit(stamp, planes, glance, first, adrift)
         if fit is None or (adrift and len(fit.slippery)):
             return None
         if on_wheels or not len(fit.slippery):
@@ -110,10 +109,8 @@ class Tracker:
     ) -> Fit | None:
         predicted, (keyframe, *_), prior = first
         if glance.surface.coverage < _DROPOUT * keyframe.glance.surface.coverage:
-            exposure = self.latest.exposure
-            if found := align_by_colour(
-                glance.surface, keyframe.target, predicted, exposure, prior
-            ):
+            surface, exposure = glance.surface, self.latest.exposure
+            if found := align_by_colour(surface, keyframe.target, predicted, exposure, prior):
                 counts = found.counts[0]
                 return Fit(glance, found, None, counts.matched / counts.sampled, np.empty((0, 3)))
         for attempt in self._attempts(glance, first):
@@ -123,14 +120,7 @@ class Tracker:
             in_doubt = attempt.prior is None or not 0 <= stamp - self.stamp < _GAP
             in_doubt |= overlap < self._settings.keyframe_overlap
             if _is_sound(steadied, reference.target, found, in_doubt, adrift):
-                slippery = steadied.slippery
-                if len(reference.glance.slippery) > len(slippery):
-                    # New texture grips nothing until it is in a keyframe.
-                    turn = (
-                        poses.invert(reference.target.world_from_camera) @ found.world_from_source
-                    )
-                    slippery, overlap = reference.glance.slippery @ turn[:3, :3], 0.0
-                return Fit(steadied, found, reference, overlap, slippery)
+                return _with_grip(steadied, found, reference, overlap)
         return None
 
     def _attempts(self, glance: Glance, first: Attempt) -> Iterator[Attempt]:
@@ -194,6 +184,14 @@ def _is_sound(
     if alike.contrast <= _PLAIN and not adrift:  # by then, any wall would fit any other
         return agrees
     return alike.correlation > (_MIN_LIKENESS if agrees else _SURE_LIKENESS)
+
+
+def _with_grip(glance: Glance, found: Alignment, reference: Reference, overlap: float) -> Fit:
+    if len(reference.glance.slippery) <= len(glance.slippery):
+        return Fit(glance, found, reference, overlap, glance.slippery)
+    # New texture grips nothing until it is in a keyframe, which no overlap makes it.
+    relative = poses.invert(reference.target.world_from_camera) @ found.world_from_source
+    return Fit(glance, found, reference, 0.0, reference.glance.slippery @ relative[:3, :3])
 
 
 def _coast(found: Alignment, predicted: Pose, slippery: Float64) -> Alignment:

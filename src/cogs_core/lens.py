@@ -26,7 +26,13 @@ class Lens:
 
     @classmethod
     def of(cls, camera: Camera, distortion: tuple[float, ...] = ()) -> "Lens":
-        size = camera.width, camera.height
+        # Plain numbers, which the wire can carry, whatever array they were taken from.
+        size, distortion = (int(camera.width), int(camera.height)), tuple(map(float, distortion))
+        camera = Camera(*size, *camera.intrinsics)
+        if not (
+            np.isfinite([*camera.intrinsics, *distortion]).all() and min(camera.fx, camera.fy) > 1
+        ):
+            raise InputError("The calibration is no camera's. Give fx, fy, cx and cy in pixels.")
         if min(size) < MIN_SIDE or max(size) > MAX_SIDE:
             raise InputError(
                 f"Images of {size[0]}x{size[1]} are outside the limits: "

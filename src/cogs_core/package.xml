@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>cogs_core</name>
-  <version>0.1.0</version>
+  <version>0.2.0</version>
   <description>What the robots and the server of Co-GS SLAM share</description>
   <maintainer email="maintainers@example.invalid">Co-GS SLAM maintainers</maintainer>
   <license>Apache-2.0</license>

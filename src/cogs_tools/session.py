@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -76,7 +76,7 @@ class Session:
             raise InputError(f"There is no robot {robot!r}. Call add_robot first.")
         state = self._robots[robot]
         _check_frame(frame, state.lens)
-        state.number = state.number + 1 if number is None else number
+        state.number = state.number + 1 if number is None else int(number)
         with self._clock("track"):
             # A copy, since the agent keeps frames and a camera's driver reuses its buffers.
             frame = replace(frame, stamp=float(frame.stamp), color=frame.color.copy())
@@ -114,9 +114,11 @@ class Session:
             log.warning("%s", problem)
 
 
+@dataclass
 class _Robot:
-    def __init__(self, agent: Agent, lens: Lens) -> None:
-        self.agent, self.lens, self.number = agent, lens, -1
+    agent: Agent
+    lens: Lens
+    number: int = -1  # of its last frame
 
 
 def _check_frame(frame: Frame, lens: Lens) -> None:

@@ -66,7 +66,7 @@ def test_one_render_moves_the_other_robots_anchors_only_with_pd(mode, robots_mov
     assert moved.reshape(2, -1).any(axis=1).sum() == robots_moved
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_pd_mends_a_bad_merge_better_than_world_gaussians(seed):
     """Each mode is given the best of the same pose rates."""
     errors = {

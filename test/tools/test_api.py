@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from cogs_tools.api import InputError, Session, Settings, load
+from cogs_tools.api import Camera, InputError, Lens, Session, Settings, load
 from simulated import LENS, frames
 
 UNREFINED = Settings(refinement={"mode": "none"})
@@ -27,7 +27,9 @@ def test_the_documented_examples_run(sources, tmp_path, monkeypatch):
 def test_a_driver_may_reuse_its_buffers(tmp_path):
     buffer = replace(frames(0)[0], color=frames(0)[0].color.copy(), depth=frames(0)[0].depth.copy())
     with Session(tmp_path, UNREFINED) as session:
-        session.add_robot("r", LENS)
+        session.add_robot(
+            "r", Lens.of(Camera(240, 180, *np.float32(LENS.raw.intrinsics)), np.zeros(5))
+        )
         for frame in frames(0)[:4]:
             buffer.color[:], buffer.depth[:] = frame.color, frame.depth
             session.feed("r", replace(buffer, stamp=frame.stamp))

@@ -1,7 +1,6 @@
 import av
 import cv2
 import numpy as np
-import open3d
 import pytest
 import torch
 import yaml
@@ -84,11 +83,13 @@ def assert_shows_the_room(points, colors, room_from_world):
 
 
 def test_the_point_cloud_lies_on_the_room(export, room_from_world):
-    cloud = open3d.io.read_point_cloud(export("points", "m.ply"))
-    assert_shows_the_room(np.asarray(cloud.points), 255 * np.asarray(cloud.colors), room_from_world)
+    cloud = PlyData.read(export("points", "m.ply"))["vertex"]
+    table = np.column_stack([cloud[name] for name in ("x", "y", "z", "red", "green", "blue")])
+    assert_shows_the_room(table[:, :3], table[:, 3:], room_from_world)
 
 
 def test_the_mesh_lies_on_the_room(export, room_from_world):
+    open3d = pytest.importorskip("open3d", exc_type=ImportError)
     mesh = open3d.io.read_triangle_mesh(export("mesh", "m.ply"))
     assert 25 < mesh.get_surface_area() < 90
     assert_shows_the_room(
