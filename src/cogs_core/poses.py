@@ -4,6 +4,7 @@ A twist is a rotation vector in radians followed by a translation in metres, GTS
 perturbs a pose in the pose's own frame: `pose @ from_twist(twist)`. Leading axes are batch axes.
 """
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -33,11 +34,13 @@ def transform(a_from_b: Pose, points_in_b: Array) -> Float64:
 
 
 def from_twist(twist: Array) -> Pose:
+    if twist.ndim == 1:  # tracking takes dozens a frame, and this is ten times as quick
+        return from_parts(cv2.Rodrigues(twist[:3].astype(float))[0], twist[3:])
     return from_parts(Rotation.from_rotvec(twist[..., :3]).as_matrix(), twist[..., 3:])
 
 
 def to_twist(pose: Pose) -> Float64:
-    rotation = Rotation.from_matrix(pose[..., :3, :3]).as_rotvec()
+    rotation = Rotation.from_matrix(pose[..., :3, :3], assume_valid=True).as_rotvec()
     return np.concatenate([rotation, pose[..., :3, 3]], axis=-1)
 
 
@@ -66,7 +69,9 @@ def adjoint(a_from_b: Pose) -> Float64:
     rotation, translation = a_from_b[..., :3, :3], a_from_b[..., :3, 3:]
     matrix = np.zeros((*a_from_b.shape[:-2], 6, 6))
     matrix[..., :3, :3] = matrix[..., 3:, 3:] = rotation
-    matrix[..., 3:, :3] = np.cross(translation, rotation, axis=-2)
+    after, last = [1, 2, 0], [2, 0, 1]  # the cross product, without np.cross's overhead
+    matrix[..., 3:, :3] = translation[..., after, :] * rotation[..., last, :]
+    matrix[..., 3:, :3] -= translation[..., last, :] * rotation[..., after, :]
     return matrix
 
 

@@ -89,7 +89,7 @@ def mission(fleet, tmp_path_factory):
     robots, health, tf = Robots(fleet), diagnostics(fleet), listen(fleet, TFMessage, "/tf")
     frames_of_wheels = {"odom_frame": "wheels", "base_frame": "chassis", "external_odometry": True}
     agents = fleet.agent(), fleet.agent(robot="wheeled", use_sim_time=True, **frames_of_wheels)
-    robots.drive(range(15))
+    robots.drive([0])  # one keyframe each is too little to join them
     fleet.wait_until(lambda: "No server" in health["cogs/agent/wheeled"].status[0].message)
 
     server = fleet.server(
@@ -97,7 +97,7 @@ def mission(fleet, tmp_path_factory):
     )
     fleet.wait_until(lambda: sum(bool(robot.frame_id) for robot in fleet.status.robots) == 2)
     apart = fleet.status.robots
-    robots.drive(range(15, FRAMES))
+    robots.drive(range(1, FRAMES))
     fleet.wait_until(lambda: all(robot.joined for robot in fleet.status.robots))
     path = latest(fleet, navigation.Path, f"/cogs/{PLAIN}/path")
     fleet.finish(*agents)

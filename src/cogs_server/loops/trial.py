@@ -59,9 +59,9 @@ class Verdict:
 
     @property
     def is_proven(self) -> bool:
-        """Floors, wallpaper and posters repeat, so a match in one plane proves nothing."""
+        """Floors and posters repeat, and a search finds small likenesses between any two rooms."""
         alike, unlike, off_plane = self.patches
-        return self.conflict < 0.04 and alike >= 30 and unlike < alike / 5 and off_plane >= 8
+        return self.conflict < 0.04 and alike >= 80 and unlike < alike / 5 and off_plane >= 25
 
 
 def try_out(

@@ -14,7 +14,7 @@ from cogs_core.settings import Refinement
 from cogs_server.components import Component, anchors_of, read_components, read_scene, write_scene
 from cogs_server.graph.placement import place
 from cogs_server.model import Keyframe, among
-from cogs_server.refinement.pose_optimiser import PoseOptimiser
+from cogs_server.refinement.pose_optimiser import PoseOptimiser, pose_rate
 from cogs_server.refinement.pose_priors import PosePriors
 from cogs_server.refinement.refiner import Refiner, planned_steps
 from cogs_server.store import Store
@@ -76,6 +76,7 @@ class Job:
         pairs = among(self._store.constraints("pair"), start)
         priors = PosePriors(pairs, start, self._settings.prior_weight)
         segments = np.array([each.segment for each in anchors])
-        cameras = PoseOptimiser(scene.world_from_anchors, segments, priors)
+        rate = pose_rate(priors, planned_steps(self._settings, len(anchors)) / len(anchors))
+        cameras = PoseOptimiser(scene.world_from_anchors, segments, priors, rate)
         view_of, rng = self._view_of, np.random.default_rng(len(anchors))
         return Refiner(scene, lambda index: view_of(anchors[index]), cameras, self._settings, rng)

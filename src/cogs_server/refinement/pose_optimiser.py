@@ -18,6 +18,13 @@ from cogs_server.refinement.pose_priors import PosePriors
 POSE_RATE = 2e-4  # radians and metres a step
 # Adam's steps do not shrink with the gradient, and would shake poses that are already very good.
 _SHARE_OF_MISFIT = 0.05
+_ROUNDS_TO_JUDGE = 17  # visits to each keyframe; a map that gets fewer judges worse than the pairs
+
+
+def pose_rate(priors: PosePriors, rounds: float) -> float:
+    """Return the rate for a refinement that visits each keyframe `rounds` times."""
+    trust = min(rounds / _ROUNDS_TO_JUDGE, 1) ** 4
+    return min(POSE_RATE, _SHARE_OF_MISFIT * trust * priors.misfit)
 
 
 class PoseOptimiser:
@@ -26,8 +33,7 @@ class PoseOptimiser:
     ) -> None:
         """`start` [K, 4, 4] is `world_from_cameras`, and `segments` [K] labels the keyframes."""
         self.world_from_cameras = self._start = start
-        self._priors = priors
-        self._rate = torch.full([6], min(rate, _SHARE_OF_MISFIT * priors.misfit))
+        self._priors, self._rate = priors, torch.full([6], rate)
         _, pivots, segment_of = np.unique(segments, return_index=True, return_inverse=True)
         self._shared_row = len(start) + segment_of
         self._own_from_shared = poses.adjoint(poses.invert(start) @ start[pivots[segment_of]])
