@@ -198,4 +198,4 @@ def test_the_papers_sequences_are_found_run_and_set_beside_its_figures(aria, tmp
     ate, published, _, psnr, _, novel, _, components = rows["aria-room-0"]
     assert (published, components, rows["tum-desk"]) == ("(0.805)", "1", ["not", "found"])
     assert float(ate) < 0.2
-    assert float(psnr) > float(novel) > 22
+    assert min(float(psnr), float(novel)) > 28
