@@ -25,6 +25,7 @@ from cogs_server.loops.joining import join_segments
 from cogs_server.loops.verification import compare
 from cogs_server.model import among
 from cogs_server.store import Store
+from cogs_server.loops.jury import Jury
 from cogs_server.surfaces import Surfaces
 from cogs_tools.ros.fleet import local_fleet
 from cogs_tools.run import run
@@ -107,7 +108,8 @@ def deciding_keyframes(store):
     def joins(new):
         held = {key: each for key, each in keyframes.items() if key <= new.id}
         loops = among(store.constraints("loop"), held)
-        groups = join_segments(held, loops, surfaces, Loops().loops_to_join)
+        surfaces.know(held)
+        groups = join_segments(held, loops, Jury(surfaces), Loops().loops_to_join)
         robots = {each.robot for each in keyframes.values()}
         return any({held[key].robot for key in group} == robots for group in groups)
 
