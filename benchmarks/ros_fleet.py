@@ -22,10 +22,10 @@ from cogs_core.settings import Loops, Settings
 from cogs_core.wire import delivery
 from cogs_core.wire.messages import KeyframeMessage, decode
 from cogs_server.loops.joining import join_segments
+from cogs_server.loops.jury import Jury
 from cogs_server.loops.verification import compare
 from cogs_server.model import among
 from cogs_server.store import Store
-from cogs_server.loops.jury import Jury
 from cogs_server.surfaces import Surfaces
 from cogs_tools.ros.fleet import local_fleet
 from cogs_tools.run import run
