@@ -77,7 +77,7 @@ def cubes_of(piece):
 if __name__ == "__main__":
     sets, device = parser_of_sets(__doc__).parse_args().sets, set_up_device("auto")
     with tempfile.TemporaryDirectory() as folder:
-        store, truths = Store(Path(folder) / "pieces.sqlite", create=True), {}
+        store, truths = Store(Path(folder) / "pieces.sqlite", write=True), {}
         for place, each in enumerate(sets):
             for source in robots_of(each):
                 truths |= track_pieces(source, place, store, device)

@@ -28,7 +28,7 @@ class Replay:
         self.recordings, self._out, self._device = open_recordings(robots_of(folder)), out, device
         shutil.rmtree(out, ignore_errors=True)
         out.mkdir(parents=True)
-        with closing(Store(out / STORE, create=True)) as store:
+        with closing(Store(out / STORE, write=True)) as store:
             server = Server(store, Settings(), device)
             for robot, recording in self.recordings.items():
                 agent = Agent(robot, recording.lens, Settings(), device)
@@ -50,7 +50,7 @@ class Replay:
         with closing(Store(result / STORE)) as store:
             server = Server(store, settings, self._device)
             server.placer.find_loops = lambda *_: self.loops if loops is None else loops
-            server.merge()
+            server.merge(final=True)
             while server.refine():
                 pass
             report = server.export(result)

@@ -32,4 +32,8 @@ services:
     privileged: true
     volumes:
       - /dev:/dev
+      - outbox:/root/.ros/cogs  # unsent keyframes outlive the container
       - ../config:/opt/cogs/install/cogs_bringup/share/cogs_bringup/config:ro
+
+volumes:
+  outbox:

@@ -21,7 +21,7 @@ def start(sources, out, rate, recorded_stamps, agent_config, server_config, rviz
     for robot, arguments in plans.play_arguments(sources, rate, recorded_stamps).items():
         command = [ExecutableInPackage("cogs", "cogs_tools"), *arguments]
         started += [
-            actions.agent(robot, agent_config),
+            actions.agent(robot, agent_config, plans.scratch_outbox()),
             ExecuteProcess(cmd=command, output="screen"),
         ]
     return started

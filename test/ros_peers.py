@@ -40,7 +40,7 @@ class FakeCamera:
             ),
         ]
 
-    def publish(self, frame, stamp):
+    def publish(self, frame, stamp, camera=CAMERA):
         header = Header(stamp=to_time(stamp), frame_id=self.frame)
         late = Header(stamp=to_time(stamp + self.depth_delay), frame_id=self.depth_frame)
         bgr = frame.color[..., ::-1]
@@ -52,8 +52,8 @@ class FakeCamera:
             data = array("B", bytes(12) + png)
             depth = CompressedImage(header=late, format="16UC1; compressedDepth", data=data)
         if self.sends_info:
-            size = {"width": CAMERA.width, "height": CAMERA.height}
-            self._publishers[0].publish(CameraInfo(header=header, k=CAMERA.matrix.ravel(), **size))
+            size = {"width": camera.width, "height": camera.height}
+            self._publishers[0].publish(CameraInfo(header=header, k=camera.matrix.ravel(), **size))
         self._publishers[1].publish(color)
         self._publishers[2].publish(depth)
 

@@ -1,5 +1,7 @@
 """Simulated frames, written in the forms in which users have them."""
 
+from itertools import groupby
+
 import cv2
 import numpy as np
 from rosbags import rosbag1, rosbag2
@@ -125,3 +127,20 @@ class Messages:
                 )
                 writer.write(connections[topic], START * 10**9 + round(time * 1e9), data)
         return path
+
+
+def rvl(pixels):
+    """Wilson's code, written out plainly."""
+    numbers, last = [], 0
+    runs = [(known, list(run)) for known, run in groupby(pixels.ravel().tolist(), bool)]
+    runs = [(False, [])] * runs[0][0] + runs + [(True, [])] * (not runs[-1][0])
+    for known, run in runs:
+        numbers.append(len(run))
+        for depth in run if known else ():
+            numbers.append(2 * (depth - last) if depth >= last else 2 * (last - depth) - 1)
+            last = depth
+    nibbles = ""
+    for digits in (f"{number:o}"[::-1] for number in numbers):
+        nibbles += "".join(f"{8 + int(digit):x}" for digit in digits[:-1]) + digits[-1]
+    words = [int(nibbles[i : i + 8].ljust(8, "0"), 16) for i in range(0, len(nibbles), 8)]
+    return np.array([*pixels.shape[::-1], *words], "<u4").tobytes()

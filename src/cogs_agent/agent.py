@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from cogs_agent.clock import SteadyClock
 from cogs_agent.depth_cleaning import clean_depth
 from cogs_agent.keyframe_quality import KeyframeQuality
 from cogs_agent.keyframes import Keyframes, Snapshot
@@ -38,7 +39,8 @@ _NO_BEARINGS = Bearings()
 class Agent:
     """Call `track` for each frame, `map` when there is time, and `finish` at the end.
 
-    `map` may run in a thread of its own. Whoever carries messages empties `outbox` from the left.
+    `map` may run in a thread of its own. Whoever carries messages empties `outbox` from the left,
+    and clears `may_map` while there is no room for more.
     """
 
     def __init__(
@@ -49,18 +51,23 @@ class Agent:
         device: torch.device,
         outbox: deque[bytes] | None = None,
         odom_frame: str = "odom",
+        session: str = "",
     ) -> None:
         messages.check_robot_name(robot)
-        self.outbox = deque() if outbox is None else outbox
-        self.odometry = Odometry(odom_frame)
-        self._settings = settings.tracking
-        self._lens = lens.masked(Path(self._settings.mask)) if self._settings.mask else lens
-        self._mapper = Mapper(self._lens, settings, device, self._send)
-        self._segment = SegmentId(robot, secrets.token_hex(8), 0)
-        self._tracker: Tracker | None = None
+        self.outbox, self.may_map = deque() if outbox is None else outbox, True
+        self.clock, self.odometry = SteadyClock(), Odometry(odom_frame)
+        self._settings, self._mapper = settings.tracking, Mapper(settings, device, self._send)
+        self._segment = SegmentId(robot, session or secrets.token_hex(8), 0)
         self._keyframes = Keyframes(self._segment, self._mapper.waiting.append)
-        self._timing, self._quality = Timing(), KeyframeQuality()
+        self._keyframe_time = 0.0
         self._reports: list[FrameReport] = []
+        self.change_lens(lens)
+
+    def change_lens(self, lens: Lens) -> None:
+        """Take the next frames as those of another camera, in a new segment."""
+        self._lens = lens.masked(Path(self._settings.mask)) if self._settings.mask else lens
+        self._tracker: Tracker | None = None
+        self._timing, self._quality = Timing(), KeyframeQuality()
 
     def track(
         self,
@@ -70,20 +77,26 @@ class Agent:
         bearings: Bearings = _NO_BEARINGS,
     ) -> Tracked | None:
         """Locate the camera's `number`th frame in the current segment; None if it is lost."""
-        frame, stamp, wheels = self._prepare(frame), frame.stamp, bearings.odom_from_camera
+        now, wheels = self.clock.tick(frame.stamp), bearings.odom_from_camera
+        frame = self._prepare(frame)
         planes = Planes.of(frame, self._lens.pinhole)
         glance = Glance.of(planes, self._shutter(frame), frame.depth_lag)
-        tracked = self._tracker.track(stamp, planes, glance, wheels) if self._tracker else None
+        tracked = self._tracker.track(now, planes, glance, wheels) if self._tracker else None
         self._keyframes.release()
-        usable = self._quality.suffices(stamp, glance.surface) and may_be_keyframe
-        if usable and not tracked and self._should_begin(stamp, glance, wheels):
-            tracked = self._begin_segment(stamp, glance, wheels)
-        self.odometry.update(stamp, tracked, bearings)
+        usable = self._quality.suffices(now, glance.surface) and may_be_keyframe
+        if usable and not tracked and self._should_begin(now, glance, wheels):
+            self._end_segment()
+            self._tracker = Tracker(self._settings, self._timing, now, glance, wheels)
+            tracked = self._tracker.latest
+        self.odometry.update(now, tracked, bearings)
+        if not self.may_map:
+            self._end_segment()
         if self._tracker and tracked and usable:
             self._consider_as_keyframe(number, frame, self._tracker)
-        if (last := self._keyframes.last) and stamp - last.snapshot.frame.stamp > _REST:
+        if now - self._keyframe_time > _REST:
             self._close_submap()
-        self._report(number, stamp, tracked)
+        if self.may_map:
+            self._report(number, frame.stamp, tracked)
         return tracked
 
     def map(self, seconds: float = math.inf) -> None:
@@ -110,36 +123,37 @@ class Agent:
         velocity = self._tracker.motion.velocity if self._tracker else np.zeros(6)
         return self._timing.shutter(velocity, frame.depth_lag)
 
-    def _should_begin(self, stamp: float, glance: Glance, wheels: Pose | None) -> bool:
+    def _should_begin(self, now: float, glance: Glance, wheels: Pose | None) -> bool:
         """Tell whether to give the model up for a frame that does not fit it."""
         if wheels is None and len(glance.slippery):
             return False
         patience = _PATIENCE if wheels is None else _PATIENCE_ON_WHEELS
-        return self._tracker is None or not 0 < stamp - self._tracker.stamp < patience
+        return self._tracker is None or now - self._tracker.stamp >= patience
 
-    def _begin_segment(self, stamp: float, glance: Glance, wheels: Pose | None) -> Tracked:
-        if self._tracker is not None:
-            self._keyframes.flush()
-            self._send_reports()
+    def _end_segment(self) -> None:
+        """Send the rest of the segment, if it has begun. The next keyframe begins another."""
+        if self._keyframes.last:
+            self.flush()
             last = self._segment
             self._segment = SegmentId(last.robot, last.session, last.number + 1)
             self._keyframes = Keyframes(self._segment, self._mapper.waiting.append)
-        self._tracker = Tracker(self._settings, self._timing, stamp, glance, wheels)
-        return self._tracker.latest
 
     def _consider_as_keyframe(self, number: int, frame: Frame, tracker: Tracker) -> None:
-        snapshot = Snapshot(number, frame, tracker.reference, self.odometry.grounding())
+        snapshot = Snapshot(number, frame, self._lens, tracker.reference, self.odometry.grounding())
+        is_first = tracker.latest.information is None or (self.may_map and not self._keyframes.last)
         moved_on = tracker.latest.overlap < self._settings.keyframe_overlap
-        if moved_on or self._keyframes.last is None or self.odometry.wheels_have_slipped():
+        if is_first or moved_on or self.odometry.wheels_have_slipped():
             tracker.add_keyframe()
             self.odometry.note_keyframe()
-            self._keyframes.add(snapshot)
-        else:
+            self._keyframe_time = tracker.stamp
+            if self.may_map:
+                self._keyframes.add(snapshot)
+        elif self.may_map:
             self._keyframes.keep_spare(snapshot)
 
     def _close_submap(self) -> None:
         self._keyframes.flush()
-        self._mapper.close_soon()
+        self._mapper.waiting.append(None)
 
     def _report(self, number: int, stamp: float, tracked: Tracked | None) -> None:
         located = None

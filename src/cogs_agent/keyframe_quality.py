@@ -11,16 +11,12 @@ _DARK, _WARM_UP = 0.1, 0.5  # mean intensity, and the seconds that auto-exposure
 class KeyframeQuality:
     def __init__(self) -> None:
         self._recent_coverage = 0.0
-        self._first_stamp: float | None = None
 
-    def suffices(self, stamp: float, surface: Surface) -> bool:
-        """Judge the next frame."""
+    def suffices(self, seconds: float, surface: Surface) -> bool:
+        """Judge the next frame, which comes `seconds` after the first."""
         coverage, recent = surface.coverage, self._recent_coverage
         self._recent_coverage += _SMOOTHING * (coverage - recent)
-        if self._first_stamp is None:
-            self._first_stamp = stamp
         # The first keyframe sets the scale of the map's colours.
-        warming_up = 0 <= stamp - self._first_stamp < _WARM_UP
-        if warming_up and surface.levels[-1].pixels[..., INTENSITY].mean() < _DARK:
+        if seconds < _WARM_UP and surface.levels[-1].pixels[..., INTENSITY].mean() < _DARK:
             return False
         return coverage > max(_MIN_COVERAGE, _DROPOUT * recent)

@@ -11,6 +11,7 @@ from cogs_core import poses
 from cogs_core.alignment.solver import Target
 from cogs_core.alignment.surface import INVERSE_DEPTH, Level
 from cogs_core.frame import Frame
+from cogs_core.lens import Lens
 from cogs_core.poses import Pose
 from cogs_core.shutter import Shutter
 from cogs_core.wire.messages import Grounding, SegmentId
@@ -27,6 +28,7 @@ class Snapshot:
 
     frame_number: int
     frame: Frame  # undistorted and cleaned
+    lens: Lens
     reference: Reference
     grounding: Grounding
 

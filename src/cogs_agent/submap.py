@@ -10,7 +10,7 @@ from cogs_core.mapping.seeding import make_room, seed, unexplained
 from cogs_core.mapping.view import View
 from cogs_core.poses import Pose
 from cogs_core.settings import Settings
-from cogs_core.wire.codecs import encode_gaussians
+from cogs_core.wire.gaussian_codec import encode_gaussians
 from cogs_core.wire.messages import Anchored, SegmentId, SubmapMessage
 
 
@@ -49,7 +49,8 @@ class Submap:
         self._steps_left -= 1
         index = int(self._rng.integers(len(self))) if self._steps_left % 2 else len(self) - 1
         pose = self._scene.world_from_anchors[index]
-        self._optimiser.step(index, self._keyframes[index][1], pose, pace=1.0)
+        gradient, _ = self._optimiser.gradient(index, self._keyframes[index][1], pose)
+        self._optimiser.descend(index, gradient, pace=1.0)
         return True
 
     def message(self) -> SubmapMessage:

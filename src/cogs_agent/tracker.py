@@ -82,7 +82,7 @@ class Tracker:
         if on_wheels := odom_from_camera is not None and self._odom_from_latest is not None:
             moved = poses.invert(self._odom_from_latest) @ odom_from_camera
             predicted = self.latest.segment_from_camera @ moved
-        adrift = not on_wheels and abs(stamp - self._gripped_at) > _MAX_COAST
+        adrift = not on_wheels and stamp - self._gripped_at > _MAX_COAST
         first = Attempt(predicted, self._model.keyframes, prior)
         fit = self._fit(stamp, planes, glance, first, adrift)
         if fit is None or (adrift and len(fit.slippery)):
@@ -117,7 +117,7 @@ class Tracker:
             steadied, found = self._align(stamp, planes, glance, attempt)
             found = heed_background(steadied.surface, [r.target for r in attempt.references], found)
             overlap, reference = self._overlap(steadied, attempt, found), attempt.references[0]
-            in_doubt = attempt.prior is None or not 0 <= stamp - self.stamp < _GAP
+            in_doubt = attempt.prior is None or stamp - self.stamp >= _GAP
             in_doubt |= overlap < self._settings.keyframe_overlap
             if _is_sound(steadied, reference.target, found, in_doubt, adrift):
                 return _with_grip(steadied, found, reference, overlap)

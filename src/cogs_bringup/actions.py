@@ -38,8 +38,8 @@ def config_file(name: str) -> str:
     return str(get_package_share_path("cogs_bringup") / "config" / name)
 
 
-def agent(robot: str, config: str) -> Node:
-    return _node("agent", plans.agent_parameters(robot, config), namespace=robot)
+def agent(robot: str, config: str, outbox: str = "") -> Node:
+    return _node("agent", plans.agent_parameters(robot, config, outbox), namespace=robot)
 
 
 def server(out: str, config: str) -> Node:

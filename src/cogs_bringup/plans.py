@@ -1,5 +1,8 @@
 """From launch arguments to parameters and command lines."""
 
+import atexit
+import shutil
+import tempfile
 from itertools import chain, count
 from pathlib import Path
 
@@ -23,8 +26,15 @@ def camera_arguments(robot: str, profile: str, serial_no: str, imu: bool) -> dic
     }
 
 
-def agent_parameters(robot: str, config: str) -> list[Parameters | str]:
-    return [config, {"robot": robot}]
+def agent_parameters(robot: str, config: str, outbox: str = "") -> list[Parameters | str]:
+    return [config, {"robot": robot} | ({"outbox": outbox} if outbox else {})]
+
+
+def scratch_outbox() -> str:
+    """Return a folder that goes with this process, so that no replay inherits a backlog."""
+    folder = tempfile.mkdtemp(prefix="cogs-outbox-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
 
 
 def server_parameters(out: str, config: str) -> list[Parameters | str]:

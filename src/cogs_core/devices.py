@@ -16,6 +16,11 @@ from cogs_core.settings import Device
 
 log = logging.getLogger(__name__)
 
+CPU = torch.device("cpu")
+OUT_OF_MEMORY = (
+    "The GPU ran out of memory, so the CPU has taken over. Free the GPU, or use a larger one."
+)
+
 
 def set_up_device(wanted: Device, threads: int | None = None) -> torch.device:
     """Size this process's thread pools, return the device to render on, and log the choice."""
@@ -28,7 +33,7 @@ def set_up_device(wanted: Device, threads: int | None = None) -> torch.device:
     if wanted == "cuda":
         raise InputError(f"Cannot use CUDA: {obstacle}. Fix that, or pass --device cpu.")
     log.info("Device: CPU, %d threads (%s)", worker_count(), obstacle)
-    return torch.device("cpu")
+    return CPU
 
 
 def cuda_obstacle() -> str | None:

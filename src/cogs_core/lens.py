@@ -3,15 +3,17 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 import cv2
 import numpy as np
+from msgspec import Meta
 
 from cogs_core.arrays import Array, Bytes, Float32, Mask
 from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
+from cogs_core.wire.image_codecs import decode_mask, encode_mask
 
 MIN_SIDE, MAX_SIDE = 64, 4096  # pixels
 
@@ -19,7 +21,7 @@ MIN_SIDE, MAX_SIDE = 64, 4096  # pixels
 @dataclass(frozen=True)
 class Lens:
     raw: Camera  # as calibrated
-    distortion: tuple[float, ...]  # OpenCV's order; empty if there is none
+    distortion: Annotated[tuple[float, ...], Meta(max_length=14)]  # OpenCV's order; may be empty
     pinhole: Camera  # of the undistorted images, which are as large and lose no raw pixel
     mask: bytes = b""  # a PNG of the raw size that is 0 where pixels are ignored
     readout: float = 0.0  # seconds from the first row to the last; 0 for a global shutter
@@ -56,10 +58,7 @@ class Lens:
                 f"{path} is no mask. Give a {self.raw.width}x{self.raw.height} image that is "
                 "black where pixels are to be ignored, and white elsewhere."
             )
-        kept = (image > image.max() // 2).astype(np.uint8)
-        return replace(
-            self, mask=cv2.imencode(".png", kept, [cv2.IMWRITE_PNG_BILEVEL, 1])[1].tobytes()
-        )
+        return replace(self, mask=encode_mask(image > image.max() // 2))
 
     def undistort(self, frame: Frame) -> Frame:
         if not self.distortion:
@@ -80,10 +79,9 @@ class Lens:
     @cached_property
     def visible(self) -> Mask:
         """[H, W]: the pinhole pixels that the real camera sees, and the mask leaves."""
-        kept: Any = np.ones((self.raw.height, self.raw.width), np.uint8)
-        if self.mask:
-            kept = cv2.imdecode(np.frombuffer(self.mask, np.uint8), cv2.IMREAD_GRAYSCALE)
-        return np.asarray(cv2.remap(kept, *self._raw_pixels, cv2.INTER_NEAREST) > 0)
+        size = self.raw.height, self.raw.width
+        kept = decode_mask(self.mask) if self.mask else np.ones(size, bool)
+        return np.asarray(cv2.remap(kept.view(np.uint8), *self._raw_pixels, cv2.INTER_NEAREST) > 0)
 
     @cached_property
     def _raw_pixels(self) -> tuple[Array, Array]:

@@ -50,7 +50,7 @@ def from_tum(row: Array) -> Pose:
 
 
 def to_tum(pose: Pose) -> Float64:
-    quaternion = Rotation.from_matrix(pose[..., :3, :3]).as_quat()
+    quaternion = Rotation.from_matrix(pose[..., :3, :3], assume_valid=True).as_quat()
     return np.concatenate([pose[..., :3, 3], quaternion], axis=-1)
 
 

@@ -18,6 +18,7 @@ rosidl_generate_interfaces(${PROJECT_NAME}
   msg/Submap.msg
   srv/Refine.srv
   srv/Render.srv
+  srv/Resend.srv
   srv/Reset.srv
   srv/Save.srv
   DEPENDENCIES builtin_interfaces geometry_msgs sensor_msgs std_msgs

@@ -117,7 +117,7 @@ def trajectory_of(robot: str, tracks: list[Track]) -> tuple[Float64, Pose]:
     """Return the stamps [N] and `world_from_camera` [N, 4, 4] of all of a robot's tracks."""
     own = [track for track in tracks if track.robot == robot]
     stamps = np.concatenate([track.stamps for track in own])
-    order = stamps.argsort()
+    order = stamps.argsort(stable=True)
     return stamps[order], np.concatenate([track.world_from_cameras for track in own])[order]
 
 

@@ -33,18 +33,18 @@ class Whereabouts(NamedTuple):
 class Layout:
     """The map's frame stays with one keyframe, so it holds still while components are joined."""
 
-    def __init__(self, map_frame: str) -> None:
-        self._map_frame, self._origin = map_frame, 0
+    def __init__(self, map_frame: str, origin: int = 0) -> None:
+        self._map_frame, self.origin = map_frame, origin
 
     def arrange(self, components: list[Component]) -> list[Shown]:
         """Return the merged map, then the others in frames that are not connected to it."""
         if not components:
             return []
         largest = max(components, key=lambda each: len(each.keyframes))
-        main = next((each for each in components if self._origin in each.placements), None)
+        main = next((each for each in components if self.origin in each.placements), None)
         if main is None or len(largest.keyframes) > 2 * len(main.keyframes) + _LEAD:
-            main, self._origin = largest, largest.id
-        shown = [Shown(main, self._map_frame, _upright(main, self._origin))]
+            main, self.origin = largest, largest.id
+        shown = [Shown(main, self._map_frame, _upright(main, self.origin))]
         for each in components:
             if each is not main:
                 shown.append(Shown(each, f"unjoined_{each.id}", _upright(each, each.id)))

@@ -1,7 +1,7 @@
 """What the server knows of keyframes, and of the measurements between them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -76,7 +76,7 @@ def by_segment(keyframes: Iterable[Keyframe]) -> dict[int, list[Keyframe]]:
     return dict(segments)
 
 
-def among(constraints: Iterable[Constraint], placed: Poses) -> list[Constraint]:
+def among(constraints: Iterable[Constraint], placed: Container[int]) -> list[Constraint]:
     return [each for each in constraints if each.source in placed and each.target in placed]
 
 

@@ -1,8 +1,12 @@
 """From keyframes to their poses: find loops, join segments, and solve the graphs."""
 
+import logging
+import sqlite3
+
 import numpy as np
 import torch
 
+from cogs_core.errors import InputError
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.settings import Settings
 from cogs_server.graph.adjustment import adjust_keyframes
@@ -17,6 +21,8 @@ from cogs_server.model import Constraint, Keyframe, Placement, Poses, among
 from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
 
+log = logging.getLogger(__name__)
+
 _ROUNDS = 3  # of measuring pairs and adjusting to them, at most
 _SETTLED = 0.02, np.radians(1)  # metres and radians by which a pair's start may have been off
 
@@ -29,9 +35,36 @@ class Placer:
         self._store, self._surfaces, self._settings = store, surfaces, settings
         self._jury = Jury(surfaces)
         self._bridger = Bridger(surfaces, self._jury)
+        self.set_aside: dict[int, Keyframe] = {}  # they stay in the store, for the next start
 
     def place_new_keyframes(self) -> None:
-        keyframes, before = self._store.keyframes(), self._store.placements()
+        """If that fails, place each robot's apart, and set aside those that cannot be."""
+        placed, everything = self._store.placements(), self._store.keyframes()
+        keyframes = {key: each for key, each in everything.items() if key not in self.set_aside}
+        if self._succeeds(keyframes):
+            return
+        sound = {key: everything[key] for key in placed}
+        for robot in {each.robot for key, each in keyframes.items() if key not in placed}:
+            own = {
+                k: each for k, each in keyframes.items() if each.robot == robot and k not in placed
+            }
+            if self._succeeds(dict(sorted((sound | own).items()))):
+                sound |= own
+            else:
+                self.set_aside |= own
+
+    def _succeeds(self, keyframes: dict[int, Keyframe]) -> bool:
+        try:
+            self._place(keyframes)
+        except (InputError, OSError, sqlite3.Error, MemoryError, torch.OutOfMemoryError):
+            raise  # no robot is to blame
+        except Exception:
+            log.exception("Placing keyframes failed")
+            return False
+        return True
+
+    def _place(self, keyframes: dict[int, Keyframe]) -> None:
+        before = self._store.placements()
         self._surfaces.know(keyframes)
         if keyframes.keys() == before.keys():
             return
@@ -52,8 +85,9 @@ class Placer:
         return self._finder.find(new, keyframes, group_of)
 
     def _join(self, keyframes: dict[int, Keyframe]) -> list[Poses]:
+        needed = self._settings.loops.loops_to_join
         while True:
-            loops, needed = self._store.constraints("loop"), self._settings.loops.loops_to_join
+            loops = among(self._store.constraints("loop"), keyframes)
             components = join_segments(keyframes, loops, self._jury, needed)
             if len(components) == 1:
                 return components

@@ -1,152 +1,205 @@
 """The server: messages in, map out."""
 
-from collections import Counter, defaultdict
+import logging
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
-from cogs_core.settings import Refinement, Settings
+from cogs_core.devices import CPU, OUT_OF_MEMORY
+from cogs_core.errors import InputError
+from cogs_core.settings import Settings
 from cogs_core.stopwatch import Stopwatch
-from cogs_core.wire.messages import FramesMessage, decode
-from cogs_server.components import Component, anchors_of, read_components, read_scene, write_scene
+from cogs_core.wire.checks import check_message
+from cogs_core.wire.messages import FramesMessage, decode, digest_of
+from cogs_server.components import Component, read_components, read_scene, write_scene
 from cogs_server.model import Keyframe
 from cogs_server.placing import Placer
 from cogs_server.refinement.fusion import centre_exposures, fuse
-from cogs_server.refinement.job import Job
+from cogs_server.refinement.job import Job, reopened
+from cogs_server.refinement.team import ALONE, Team
 from cogs_server.refinement.views import Views
 from cogs_server.result.export import export
-from cogs_server.result.folder import PAGE
 from cogs_server.result.gallery import Gallery
-from cogs_server.result.page import write_page
-from cogs_server.result.report import Report, problems_of
-from cogs_server.store import Store
+from cogs_server.result.report import Report
+from cogs_server.store import Receipt, Store
 from cogs_server.surfaces import Surfaces
+
+log = logging.getLogger(__name__)
+
+_SECOND_WIND = 0.4  # the progress from which a finished map is refined further
 
 
 class Server:
     """`receive`, `merge`, `refine` and `commit` may follow each other in any order.
 
-    `receive` may also be called from a thread of its own. Each call leaves the store whole.
+    `receive` may also be called from a thread of its own. Each call leaves the store whole, and a
+    new server on the same store carries on from there.
     """
 
     def __init__(
-        self, store: Store, settings: Settings, device: torch.device, clock: Stopwatch | None = None
+        self,
+        store: Store,
+        settings: Settings,
+        device: torch.device,
+        clock: Stopwatch | None = None,
+        team: Team = ALONE,
     ) -> None:
-        self._clock = clock or Stopwatch()
-        self.bytes_received: Counter[str] = Counter()
-        self._bytes_by_kind: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        self.has_news = False  # for `merge`
-        self._store, self._settings, self._device = store, settings, device
-        self._surfaces = Surfaces(store)
-        self.placer = Placer(store, self._surfaces, settings, device)
-        self._view = Views(store, self._surfaces, device)
+        self._store, self._settings, self._team = store, settings, team
+        self._clock, self._surfaces, self._gallery = (
+            clock or Stopwatch(),
+            Surfaces(store),
+            Gallery(),
+        )
+        self.bytes_received = Counter({r: each.total() for r, each in store.traffic().items()})
+        self.has_news = True  # for `merge`
         self._jobs: dict[int, Job] = {}  # by component
-        self._gallery = Gallery()
+        self._faults: list[str] = []
+        self._work_on(device)
 
     @property
     def steps_left(self) -> int:
-        """Of refinement. A component's count starts over whenever its map gains a submap."""
+        """Of refinement. They grow whenever a map gains a submap."""
         return sum(job.steps_left for job in list(self._jobs.values()))
 
-    def receive(self, data: bytes) -> None:
+    def problems(self) -> list[str]:
+        robots = sorted({each.robot for each in list(self.placer.set_aside.values())})
+        return self._faults + [
+            f"{robot}: some keyframes could not be placed, and are left out. The log says why."
+            for robot in robots
+        ]
+
+    def receive(self, data: bytes, sender: str | None = None) -> None:
+        """Store a message durably, or raise. A `sender` may speak for its own robot only."""
         with self._clock("receive"):
             message = decode(data)
-            self._store.add(message)
-        robot, kind = message.segment.robot, str(message.__struct_config__.tag)
-        self.bytes_received[robot] += len(data)
-        self._bytes_by_kind[robot][kind] += len(data)
-        if not isinstance(message, FramesMessage):
-            self.has_news = True
+            robot, kind = message.segment.robot, str(message.__struct_config__.tag)
+            if sender not in (None, robot):
+                raise InputError("A message names another robot than its sender. Check the sender.")
+            check_message(message)
+            if self._store.add(message, Receipt(digest_of(data), robot, kind, len(data))):
+                self.bytes_received[robot] += len(data)
+                if not isinstance(message, FramesMessage):
+                    self.has_news = True
 
-    def merge(self) -> None:
-        """Place the keyframes that have come, and fit the submaps that have come into the map."""
+    def merge(self, final: bool = False) -> None:
+        """Place the keyframes that have come, and fit the submaps that have come into the map.
+
+        If it is `final`, keyframes are mapped without waiting for their submaps.
+        """
         self.place_keyframes()
-        self.fuse_submaps()
+        self.fuse_submaps(final)
 
     def place_keyframes(self) -> None:
         """Do the first half of `merge`, which is all that it takes to join robots."""
         self.has_news = False
-        with self._clock("merge"):
-            self.placer.place_new_keyframes()
+        self._run("merge", lambda: self.placer.place_new_keyframes())
 
-    def fuse_submaps(self) -> None:
+    def fuse_submaps(self, final: bool = False) -> None:
         """Do the second half of `merge`."""
-        with self._clock("merge"):
-            stale = {c.id for c in read_components(self._store) if not self._is_up_to_date(c)}
-            if not stale:
-                return
-            self.commit()
-            jobs = {}
-            for component in read_components(self._store):
-                if component.id in stale:
-                    self._fuse(component)
-                    jobs[component.id] = self._job(component, self._settings.refinement)
-                else:
-                    jobs[component.id] = self._jobs[component.id]
-            self._jobs = jobs
+        self._run("merge", lambda: self._fuse_and_plan(final))
 
-    def plan_refinement(self, steps: int) -> None:
-        """Start over, with this many steps for each component."""
+    def refine_further(self, steps: int | None = None) -> None:
+        """Plan to refine the whole map again, by default for as long as the settings say."""
         self.commit()
-        settings = self._settings.refinement.overridden(steps=steps)
-        self._jobs = {each.id: self._job(each, settings) for each in read_components(self._store)}
+        progress = {key: min(share, _SECOND_WIND) for key, share in self._store.progress().items()}
+        with self._store.transaction():
+            self._store.set_progress(progress)
+        self.plan(steps)
+
+    def plan(self, steps: int | None = None) -> None:
+        """Plan the refinement that the store lacks, in `steps` for each component if given."""
+        self._surfaces.know(self._store.keyframes())
+        self._jobs = {each.id: self._job(each, steps) for each in read_components(self._store)}
 
     def refine(self) -> bool:
         """Take one step of refinement, and tell whether there was one to take."""
         if self.steps_left == 0:
             return False
-        with self._clock("refine"):
-            max(self._jobs.values(), key=lambda job: job.steps_left).step()
+        self._run("refine", lambda: max(self._jobs.values(), key=lambda j: j.steps_left).step())
         return True
 
     def commit(self) -> None:
         """Store what refinement has reached."""
+        self._run("refine", self._commit)
+
+    def release_memory(self) -> None:
+        """Free what only merging needs."""
+        self._surfaces.release()
+
+    def export(self, folder: Path) -> Report:
+        """Write all that is merged, and its reports."""
+        self.commit()
+        given = self._settings, self._device, self._clock, self.problems()
+        return export(self._store, self._gallery, folder, *given)
+
+    def _work_on(self, device: torch.device) -> None:
+        self.placer = Placer(self._store, self._surfaces, self._settings, device)
+        self._device, self._view = device, Views(self._store, self._surfaces, device)
+        self._jobs, self.has_news = {}, True
+
+    def _run(self, stage: str, work: Callable[[], object]) -> None:
+        """If the GPU runs out of memory, go on from the last commit on the CPU."""
+        with self._clock(stage):
+            try:
+                work()
+                return
+            except torch.OutOfMemoryError:
+                if self._team is not ALONE or self._faults:
+                    raise
+        log.error(OUT_OF_MEMORY)
+        self._faults.append(OUT_OF_MEMORY)
+        self._work_on(CPU)
+        self.plan()
+        if self.steps_left or stage == "merge":
+            self._run(stage, work)
+
+    def _commit(self) -> None:
         for job in self._jobs.values():
             job.commit()
 
-    def export(self, folder: Path, amend: Callable[[Report], None] | None = None) -> Report:
-        """Write all that is merged, and its reports. `amend` adds what only the caller knows."""
-        self.commit()
-        with self._clock("export"):
-            parts = export(self._store, self._gallery, folder)
-        keyframes, counts = self._store.keyframes(), self._store.frame_counts()
-        report = Report(
-            components=[part.robots for part in parts],
-            segments=len({keyframe.segment for keyframe in keyframes.values()}),
-            keyframes=len(keyframes),
-            gaussians=parts[0].gaussians if parts else 0,
-            frames={robot: taken for robot, taken, _ in counts},
-            tracked={robot: tracked for robot, _, tracked in counts},
-            bytes_sent=self.bytes_received.copy(),
-            bytes_by_kind={
-                robot: each.copy() for robot, each in self._bytes_by_kind.copy().items()
-            },
-            seconds=self._clock.seconds(),
-            device=self._device.type,
-            settings=self._settings.model_dump(),
-            problems=problems_of([part.robots for part in parts], self._store.frame_states()),
-        )
-        if amend:
-            amend(report)
-        report.write(folder)
-        comparisons = [each for part in parts for each in part.comparisons]
-        write_page(folder / PAGE, report, [part.plan for part in parts], comparisons)
-        return report
+    def _job(self, component: Component, steps: int | None = None) -> Job:
+        settings = self._settings.refinement
+        return Job(self._store, component, self._view, settings, self._device, self._team, steps)
 
-    def _job(self, component: Component, settings: Refinement) -> Job:
-        return Job(self._store, component, self._view, settings, self._device)
+    def _fuse_and_plan(self, final: bool) -> None:
+        self._adopt_orphans(final)
+        fused_into = self._store.fused_into()
+        arrived = {
+            each.id: [keyframe for keyframe in each.keyframes if keyframe.id in fused_into]
+            for each in read_components(self._store)
+        }
+        stale = {
+            key
+            for key, keyframes in arrived.items()
+            if key not in self._jobs
+            or self._jobs[key].anchors != keyframes
+            or any(fused_into[each.id] != key for each in keyframes)
+        }
+        if not stale:
+            return
+        self._commit()
+        self._jobs = {key: self._jobs[key] for key in arrived.keys() - stale}
+        for component in read_components(self._store):
+            if (key := component.id) in stale:
+                self._fuse(component, [k for k in arrived[key] if fused_into[k.id] != key])
+                self._jobs = self._jobs | {key: self._job(component)}
 
-    def _is_up_to_date(self, component: Component) -> bool:
-        job, anchors = self._jobs.get(component.id), anchors_of(self._store, component)
-        return job is not None and job.anchors == anchors and not self._unfused(component)
+    def _adopt_orphans(self, final: bool) -> None:
+        """Give an empty submap to keyframes whose own will not come. Fusing then seeds them."""
+        keyframes, arrived = self._store.keyframes().values(), self._store.fused_into()
+        session_of = {each.robot: each.session for each in keyframes}
+        if orphans := [
+            each
+            for each in keyframes
+            if each.id not in arrived and (final or each.session != session_of[each.robot])
+        ]:
+            with self._store.transaction():
+                self._store.add_empty_blocks(orphans)
 
-    def _unfused(self, component: Component) -> list[Keyframe]:
-        fused_into, here = self._store.fused_into(), component.id
-        return [each for each in component.keyframes if fused_into.get(each.id, here) != here]
-
-    def _fuse(self, component: Component) -> None:
-        if not (waiting := self._unfused(component)):
+    def _fuse(self, component: Component, waiting: list[Keyframe]) -> None:
+        if not waiting:
             return
         waiting.sort(key=lambda each: -each.lens.pinhole.fx)  # the first to show a surface keeps it
         scene, anchors = read_scene(self._store, component, self._device)
@@ -158,3 +211,4 @@ class Server:
         self._gallery.note_fusion(scene, anchors + waiting, len(waiting))
         with self._store.transaction():
             write_scene(self._store, component, scene, anchors + waiting)
+            self._store.set_progress(reopened(waiting, self._store))

@@ -10,6 +10,7 @@ from cogs_core.lens import Lens
 from cogs_core.settings import Device, Settings
 from cogs_tools.maps import Map
 from cogs_tools.options import Selection
+from cogs_tools.refine import refine
 from cogs_tools.run import run
 from cogs_tools.session import Session
 
@@ -23,6 +24,7 @@ __all__ = [
     "Session",
     "Settings",
     "load",
+    "refine",
     "run",
 ]
 

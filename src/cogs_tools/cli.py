@@ -1,6 +1,10 @@
 """The `cogs` command. Each subcommand imports its work late, so that help is quick."""
 
 import json
+import sqlite3
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
@@ -35,6 +39,8 @@ from cogs_tools.options import ExportOptions, Format, Protocol
 if TYPE_CHECKING:
     import torch
 
+    from cogs_server.result.report import Report
+
 app = typer.Typer(
     help="Co-GS SLAM: robots' RGB-D recordings in, one Gaussian map out.",
     add_completion=False,
@@ -47,7 +53,13 @@ app = typer.Typer(
 @app.command()
 def run(
     sources: Sources,
-    out: Out,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The result folder. [default: that of --extend]")
+    ] = None,
+    extend: Annotated[
+        Path | None, Option(metavar="DIR", help="Add the recordings to this earlier result.")
+    ] = None,
+    resume: Annotated[bool, Option("--resume", help="Carry on if it was interrupted.")] = False,
     config: Config = None,
     device: DeviceOption = None,
     refine: Refine = None,
@@ -64,6 +76,8 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Map the recordings of one or more robots."""
+    if (out := out or extend) is None:
+        raise InputError("Say where the map goes: pass --out DIR, or --extend DIR.")
     settings = settings_of(config, device, refine, effort)
     selection = selection_of(
         frames, stride=stride, downscale=downscale, depth_scale=depth_scale,
@@ -71,11 +85,24 @@ def run(
     )  # fmt: skip
     from cogs_tools.run import run
 
-    report = run(sources, out, settings, holdout, overwrite, selection)
-    print(
-        f"Mapped {', '.join(report.components[0])} with {report.gaussians:,} Gaussians "
-        f"in {report.seconds['total']:.0f} s. See {out / 'report.html'}, or `cogs view {out}`."
-    )
+    with _resumable(out, "Repeat the command with --resume"):
+        _tell(run(sources, out, settings, holdout, overwrite, selection, extend, resume), out)
+
+
+@app.command("refine")
+def refine_result(
+    result: Result,
+    config: Config = None,
+    device: DeviceOption = None,
+    refine: Refine = None,
+    effort: EffortOption = None,
+) -> None:
+    """Finish a result's refinement, or take it further. It needs no recordings."""
+    settings = settings_of(config, device, refine, effort)
+    from cogs_tools import refine as refining
+
+    with _resumable(result, "Repeat the command"):
+        _tell(refining.refine(result, settings), result)
 
 
 @app.command()
@@ -247,6 +274,25 @@ def convert(
     from cogs_tools.ros.convert import convert
 
     print(f"Wrote {convert(source, out, robot)} frames: {out}")
+
+
+@contextmanager
+def _resumable(out: Path, remedy: str) -> Iterator[None]:
+    from cogs_tools.draft import Draft
+
+    try:
+        yield
+    except (KeyboardInterrupt, OSError, sqlite3.Error):
+        if Draft(out).exists():
+            print(f"The work so far is kept in {out}. {remedy}.", file=sys.stderr)
+        raise
+
+
+def _tell(report: "Report", out: Path) -> None:
+    print(
+        f"Mapped {', '.join(report.components[0])} with {report.gaussians:,} Gaussians "
+        f"in {report.seconds['total']:.0f} s. See {out / 'report.html'}, or `cogs view {out}`."
+    )
 
 
 def _start(device: Device | None) -> "torch.device":

@@ -1,17 +1,22 @@
 """`cogs run`: recordings through a session."""
 
 import logging
+import sqlite3
 from collections.abc import Sequence
+from itertools import chain, count
 from pathlib import Path
 
 from cogs_core.errors import InputError
 from cogs_core.frame import is_nth
 from cogs_core.settings import Settings
+from cogs_server.result.origins import Origin, add_origins, read_origins
 from cogs_server.result.report import Report
+from cogs_server.store import Store
+from cogs_tools.draft import PLAN
 from cogs_tools.options import Selection
 from cogs_tools.progress import progress
 from cogs_tools.recordings import EVERYTHING, open_recordings
-from cogs_tools.recordings.recording import Recording
+from cogs_tools.recordings.recording import Recording, tell_of_problems
 from cogs_tools.session import Session
 
 log = logging.getLogger(__name__)
@@ -24,24 +29,59 @@ def run(
     holdout: int | None = None,
     overwrite: bool = False,
     selection: Selection = EVERYTHING,
+    extend: Path | str | None = None,
+    resume: bool = False,
 ) -> Report:
-    """Map recordings into the result folder `out`."""
-    session = Session(out, settings, overwrite)
+    """Map recordings into the result folder `out`, beside those of the result to `extend`."""
+    session = Session(out, settings, overwrite, extend, resume)
+    session.survives = KeyboardInterrupt, MemoryError, OSError, sqlite3.Error
     recordings = open_recordings([Path(source) for source in sources], selection)
-    for problem in _problems(recordings):  # so that a doubtful unit shows before the wait
-        log.warning("%s", problem)
-
-    def amend(report: Report) -> None:
-        report.frames = {robot: each.taken for robot, each in recordings.items()}
-        report.sources = {robot: each.path for robot, each in recordings.items()}
-        report.holdout, report.selection = holdout, selection.model_dump()
-        report.problems = _problems(recordings) + report.problems
-
-    session.amend = amend
+    for robot, recording in recordings.items():  # so that a doubtful unit shows before the wait
+        tell_of_problems(robot, recording)
+    request: dict[str, object] = {
+        "sources": {name: str(each.path) for name, each in recordings.items()},
+        "holdout": holdout,
+        "options for reading": selection.model_dump(),
+        "--extend": extend is not None,
+    }
     with session:
-        for robot, recording in recordings.items():
-            _replay(session, robot, recording, holdout)
+        robots = _plan(session.store, request, list(recordings), session.resumes)
+        waiting = untracked_robots(session.store)
+        for robot, recording in zip(robots, recordings.values(), strict=True):
+            if robot in waiting:
+                _replay(session, robot, recording, holdout)
     return session.report
+
+
+def untracked_robots(store: Store) -> list[str]:
+    """Return the robots that an interrupted run has yet to track to their end."""
+    plan, done = store.note(PLAN), read_origins(store)
+    return [robot for robot in plan["robots"] if robot not in done] if plan else []
+
+
+def _plan(store: Store, request: dict[str, object], names: list[str], resumes: bool) -> list[str]:
+    """Return the robots' names. A run that `resumes` drops what it had tracked only in part."""
+    if resumes and (plan := store.note(PLAN)):
+        if changed := [key for key, value in request.items() if plan["request"][key] != value]:
+            raise InputError(
+                f"The interrupted run had other {changed[0]}: {plan['request'][changed[0]]}. "
+                "Repeat its command with --resume, or start over with --overwrite."
+            )
+        for robot in untracked_robots(store):
+            store.forget(robot)
+        return list(plan["robots"])
+    taken, robots = {each.robot for each in store.keyframes().values()}, []
+    if taken and not request["--extend"]:
+        raise InputError("What was interrupted there is no `cogs run`. Finish it by `cogs refine`.")
+    for name in names:
+        candidates = chain([name], (f"{name}-{number}" for number in count(2)))
+        robots.append(
+            next(c for c in candidates if c not in taken and (c == name or c not in names))
+        )
+        if robots[-1] != name:
+            log.info("The map has a robot %s already, so the new one is %s", name, robots[-1])
+    store.set_note(PLAN, {"request": request, "robots": robots})
+    return robots
 
 
 def _replay(session: Session, robot: str, recording: Recording, holdout: int | None) -> None:
@@ -57,7 +97,8 @@ def _replay(session: Session, robot: str, recording: Recording, holdout: int | N
             f"No frame of {recording.path} has enough depth and texture to track. Check it with "
             "`cogs inspect`, and tracking.min_depth and tracking.max_depth."
         )
-
-
-def _problems(recordings: dict[str, Recording]) -> list[str]:
-    return [f"{robot}: {text}" for robot, each in recordings.items() for text in each.problems()]
+    origin = Origin(
+        source=recording.path, selection=recording.selection.model_dump(), holdout=holdout,
+        frames=recording.taken, problems=recording.problems(),
+    )  # fmt: skip
+    add_origins(session.store, {robot: origin})

@@ -1,8 +1,7 @@
 """Mapping in one process: an agent for each robot and one server, joined by the wire's bytes."""
 
 import logging
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import TracebackType
@@ -18,11 +17,9 @@ from cogs_core.lens import Lens
 from cogs_core.poses import Pose
 from cogs_core.settings import Settings
 from cogs_core.stopwatch import Stopwatch
-from cogs_server.result.folder import STORE, refuse_to_overwrite, replacing
-from cogs_server.result.report import Report
+from cogs_server.loops.places import load_model
 from cogs_server.server import Server
-from cogs_server.store import Store
-from cogs_tools.progress import progress
+from cogs_tools.draft import Draft, refine_fully
 
 log = logging.getLogger(__name__)
 
@@ -30,24 +27,31 @@ log = logging.getLogger(__name__)
 class Session:
     """Use it in a `with` block. Leaving that merges, refines, and writes the result folder `out`.
 
-    If the block raises, nothing in `out` changes.
+    If the block raises, nothing in `out` changes. To `extend` a result is to start from its map.
     """
 
     def __init__(
-        self, out: Path | str, settings: Settings | None = None, overwrite: bool = False
+        self,
+        out: Path | str,
+        settings: Settings | None = None,
+        overwrite: bool = False,
+        extend: Path | str | None = None,
+        resume: bool = False,
     ) -> None:
-        self._out, self._settings, self._clock = Path(out), settings or Settings(), Stopwatch()
-        if not overwrite:
-            refuse_to_overwrite(self._out)
+        self._draft, self._settings = Draft(Path(out)), settings or Settings()
+        self._base, self.resumes = Path(extend) if extend else None, resume and self._draft.exists()
+        if not (overwrite or self.resumes):
+            self._draft.refuse_to_overwrite(self._base)
+        self.survives: tuple[type[BaseException], ...] = ()  # errors after which the draft is kept
+        self._clock = Stopwatch()
         self._device = set_up_device(self._settings.device, self._settings.threads)
         self._robots: dict[str, _Robot] = {}
-        self.amend: Callable[[Report], None] | None = None  # adds to the reports
 
     def __enter__(self) -> Self:
+        load_model(self._settings.loops.model, self._device)  # so that a wrong one shows at once
         with ExitStack() as stack:
-            self._draft = stack.enter_context(replacing(self._out))
-            self._store = stack.enter_context(closing(Store(self._draft / STORE, create=True)))
-            self._server = Server(self._store, self._settings, self._device, self._clock)
+            self.store = stack.enter_context(self._draft.open(self._base, self.resumes))
+            self._server = Server(self.store, self._settings, self._device, self._clock)
             stack.push(self._finish)
             self._exits = stack.pop_all()
         return self
@@ -99,17 +103,20 @@ class Session:
 
     def _finish(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is not None:
+            if not (self.resumes or issubclass(kind, self.survives)):
+                self._draft.discard()
             return
         for robot in list(self._robots):
             self.finish_robot(robot)
-        if not (keyframes := len(self._store.keyframes())):
+        if not (keyframes := len(self.store.keyframes())):
+            self._draft.discard()
             raise InputError("No frame could be tracked. Feed frames with depth, in metres.")
         log.info("Merging %d keyframes", keyframes)
-        self._server.merge()
-        with progress("Refining", "step", self._server.steps_left) as bar:
-            while self._server.refine():
-                bar.update()
-        self.report = self._server.export(self._draft, self.amend)
+        self._server.merge(final=True)
+        if not self.store.placements():
+            raise InputError("No keyframe could be placed. The log above says why.")
+        refine_fully(self._server)
+        self.report = self._draft.finish(self._server, self.store)
         for problem in self.report.problems:
             log.warning("%s", problem)
 

@@ -9,7 +9,7 @@ from cogs_agent.depth_cleaning import clean_depth
 from cogs_agent.submap import Submap
 from cogs_core import poses
 from cogs_core.settings import Settings, Submaps
-from cogs_core.wire.codecs import decode_gaussians
+from cogs_core.wire.gaussian_codec import decode_gaussians
 from cogs_core.wire.messages import FramesMessage, KeyframeMessage, SubmapMessage
 from cogs_tools.simulator import route
 from simulated import CPU, FRAMES, LENS, drive, frames, of_kind

@@ -11,7 +11,7 @@ from cogs_core.errors import InputError
 from cogs_core.gaussians import MEAN
 from cogs_core.poses import BODY_FROM_OPTICAL
 from cogs_core.settings import Settings, Tracking
-from cogs_core.wire.codecs import decode_gaussians
+from cogs_core.wire.gaussian_codec import decode_gaussians
 from cogs_core.wire.messages import KeyframeMessage, SubmapMessage
 from cogs_tools.simulator import route
 from simulated import CAMERA, CPU, FRAMES, LENS, frames, of_kind

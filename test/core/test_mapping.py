@@ -16,6 +16,7 @@ from cogs_core.mapping.scene import Scene
 from cogs_core.mapping.seeding import make_room, seed, unexplained
 from cogs_core.mapping.sighting import sight
 from cogs_core.mapping.view import View
+from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 from cogs_tools.simulator import OVERVIEW
 from simulated import CAMERA, CPU, LENS
@@ -85,7 +86,7 @@ def test_seeds_explain_their_view_and_steps_sharpen_it():
     assert unexplained(scene.draw(OVERVIEW, CAMERA), view).float().mean() < 0.1
     before, optimiser = psnr(scene, view), Optimiser(scene, Refinement(), np.random.default_rng(0))
     for _ in range(40):
-        optimiser.step(0, view, OVERVIEW, 1.0)
+        optimiser.descend(0, optimiser.gradient(0, view, OVERVIEW)[0], 1.0)
     assert psnr(scene, view) > before + 4
 
 
@@ -99,12 +100,10 @@ def test_pixels_without_depth_are_covered_too(first_known_column):
 def test_a_closer_look_displaces_coarse_gaussians():
     scene = seeded(view_from(OVERVIEW))
     for metres, least, most in (0.1, 0, 0.01), (1.0, 0.05, 0.5):
-        pose, count = (
-            OVERVIEW @ poses.from_twist(np.array([0, 0, 0, 0, 0, metres])),
-            len(scene.anchors),
-        )
+        pose = OVERVIEW @ poses.from_twist(np.array([0, 0, 0, 0, 0, metres]))
+        count = len(scene.in_world())
         make_room(scene, view_from(pose), pose)
-        assert least <= 1 - len(scene.anchors) / count < most
+        assert least <= 1 - len(scene.in_world()) / count < most
 
 
 def test_a_gaussian_floats_only_where_the_camera_saw_past_it():
@@ -116,3 +115,58 @@ def test_a_gaussian_floats_only_where_the_camera_saw_past_it():
     assert seen.floating.tolist() == [1000]
     assert len(seen.on_surface) == len(scene.anchors) - 2
     assert len(sight(scene, replace(view, depth=0 * view.depth), OVERVIEW).floating) == 0
+
+
+def test_a_view_touches_only_what_it_may_show_and_loses_nothing():
+    view = view_from(OVERVIEW)
+    scene = seeded(view)
+    (block,), count = scene.by_anchor(), len(scene.anchors)
+    hidden = block.copy()
+    hidden[:, MEAN] *= 3
+    behind = OVERVIEW @ poses.from_twist(np.array([0, np.pi, 0, 0, 0, 0]))
+    scene.add_keyframes(behind[None], NEUTRAL[None])
+    scene.add_gaussians({1: block, 0: hidden})
+    assert len(scene.visible(OVERVIEW, CAMERA, view.horizon)[0]) < 1.1 * count
+
+    aside = OVERVIEW @ poses.from_twist(np.array([0.2, 0.5, 0.1, 0.1, 0, 0.3]))
+    assert len(scene.visible(aside, CAMERA)[0]) < 1.5 * count
+    frames = map(torch.from_numpy, (scene.world_from_anchors, aside))
+    everything = render(scene.gaussians, scene.anchors, *frames, CAMERA)
+    torch.testing.assert_close(scene.draw(aside, CAMERA), everything)
+
+
+def test_gaussians_stay_with_their_anchors_as_rows_come_and_go():
+    rng, scene, held = np.random.default_rng(0), Scene(CPU), {}
+    scene.add_keyframes(np.tile(np.eye(4), (4, 1, 1)), torch.zeros(4, 6))
+    for _ in range(30):
+        anchor, block = int(rng.integers(4)), rng.random((rng.integers(90), COLUMNS), np.float32)
+        scene.add_gaussians({anchor: block})
+        held |= {tuple(row[MEAN]): anchor for row in block}
+        chosen = torch.from_numpy(rng.random(len(scene.anchors)) < 0.2)
+        for mean in scene.gaussians[chosen, MEAN].numpy():
+            held.pop(tuple(mean), None)
+        if rng.random() < 0.5:
+            scene.drop(chosen.nonzero()[:, 0])
+        else:
+            scene.keep((~chosen).nonzero()[:, 0])
+    blocks = enumerate(scene.by_anchor())
+    assert {tuple(row[MEAN]): anchor for anchor, block in blocks for row in block} == held
+
+
+def test_a_step_on_another_device_reads_nothing_back(monkeypatch):
+    """Meta tensors have no values, so whatever would wait for a GPU fails on them."""
+
+    def rasterization(means, covars, opacities, colors, width, height, **_):
+        used = means.sum() + covars.sum() + opacities.sum() + colors.sum()
+        return used.expand(1, height, width, 4), used.expand(1, height, width, 1), {}
+
+    monkeypatch.setattr("gsplat.rasterization", rasterization)
+    meta, frame = torch.device("meta"), simulated.room().photograph(CAMERA, OVERVIEW)
+    scene = Scene(meta)
+    scene.add_keyframes(OVERVIEW[None], NEUTRAL[None])
+    scene.add_gaussians(dict(enumerate(seeded(view_from(OVERVIEW)).by_anchor())))
+    optimiser = Optimiser(scene, Refinement(), np.random.default_rng(0))
+    gradient, _ = optimiser.gradient(0, View.of(frame, LENS, meta), OVERVIEW)
+    optimiser.descend(0, gradient, 1.0)
+    assert all(part.is_meta for part in gradient)
+    assert gradient.d_gaussians.shape == scene.gaussians.shape

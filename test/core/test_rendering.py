@@ -21,7 +21,7 @@ from cogs_core.gaussians import (
     transform_gaussians,
 )
 from cogs_core.kernels.threads import in_parallel, use_threads
-from cogs_core.rendering import cpu, cuda, in_view, render
+from cogs_core.rendering import cpu, cuda, render
 from cogs_core.rendering.cpu import splats as splat_layout
 
 CAMERA = Camera(75, 50, 60.0, 64.0, 35.2, 26.1)
@@ -130,19 +130,8 @@ def test_the_cuda_back_end_asks_gsplat_for_the_same_picture(monkeypatch):
 
     monkeypatch.setattr(gsplat, "rasterization", rasterization)
     scene = random_scene(7)
-    visible = in_view(*scene, CAMERA)
     monkeypatch.setattr("cogs_core.rendering.cpu", cuda)
     assert_same_as_reference(render, scene, CAMERA)
-    assert torch.equal(in_view(*scene, CAMERA), visible)
-
-
-def test_culling_drops_many_gaussians_and_keeps_the_picture():
-    gaussians, anchors, *frames = random_scene(8, count=2000)
-    gaussians[:, LOG_SCALE] -= 2
-    visible = in_view(gaussians, anchors, *frames, CAMERA)
-    assert len(visible) < 0.6 * len(gaussians)
-    culled = render(gaussians[visible], anchors[visible], *frames, CAMERA)
-    torch.testing.assert_close(culled, render(gaussians, anchors, *frames, CAMERA))
 
 
 def test_restating_gaussians_in_another_frame_keeps_the_picture():

@@ -1,5 +1,4 @@
 import struct
-from itertools import groupby
 from types import SimpleNamespace
 
 import cv2
@@ -12,6 +11,7 @@ from cogs_core.lens import Lens
 from cogs_core.ros.images import decode_color, decode_depth, decode_frame, lens_of, stamp_of
 from cogs_core.ros.names import as_robot_name, check_robot_name
 from cogs_core.ros.pairing import Pairer
+from writers import rvl
 
 RNG = np.random.default_rng(0)
 COLOR = RNG.integers(256, size=(64, 70, 3), dtype=np.uint8)
@@ -34,23 +34,6 @@ def raw(pixels, encoding, padding=0, frame="optical"):
 
 def png(pixels):
     return cv2.imencode(".png", pixels)[1].tobytes()
-
-
-def rvl(pixels):
-    """Wilson's code, written out plainly."""
-    numbers, last = [], 0
-    runs = [(known, list(run)) for known, run in groupby(pixels.ravel().tolist(), bool)]
-    runs = [(False, [])] * runs[0][0] + runs + [(True, [])] * (not runs[-1][0])
-    for known, run in runs:
-        numbers.append(len(run))
-        for depth in run if known else ():
-            numbers.append(2 * (depth - last) if depth >= last else 2 * (last - depth) - 1)
-            last = depth
-    nibbles = ""
-    for digits in (f"{number:o}"[::-1] for number in numbers):
-        nibbles += "".join(f"{8 + int(digit):x}" for digit in digits[:-1]) + digits[-1]
-    words = [int(nibbles[i : i + 8].ljust(8, "0"), 16) for i in range(0, len(nibbles), 8)]
-    return np.array([*pixels.shape[::-1], *words], "<u4").tobytes()
 
 
 @pytest.mark.parametrize("padding", [0, 6])
@@ -157,3 +140,11 @@ def test_any_text_gives_a_name_that_ros_accepts(text):
     check_robot_name(as_robot_name(text))
     with pytest.raises(InputError):
         check_robot_name(text)
+
+
+def test_images_whose_stamps_never_change_are_paired_in_order():
+    pairer, pairs = Pairer(), []
+    for number in range(5):
+        for is_depth in False, True:
+            pairs += pairer.add(SimpleNamespace(header=header(7.0), number=number), is_depth)
+    assert [(color.number, depth.number) for color, depth in pairs] == [(n, n) for n in range(5)]

@@ -111,7 +111,7 @@ def test_the_server_names_what_it_lacks_and_survives_what_it_refuses(fleet, heal
     [
         ("agent", {"tracking.max_dept": 3.0}, "tracking.max_dept"),
         ("agent", {"robot": "my-robot"}, "'my_robot'"),
-        ("server", {}, "already exists"),
+        ("server", {}, "map.sqlite is lost"),
     ],
 )
 def test_a_bad_parameter_ends_the_node_with_one_line(

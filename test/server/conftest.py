@@ -5,6 +5,6 @@ from cogs_server.store import Store
 
 @pytest.fixture
 def store(tmp_path):
-    store = Store(tmp_path / "map.sqlite", create=True)
+    store = Store(tmp_path / "map.sqlite", write=True)
     yield store
     store.close()

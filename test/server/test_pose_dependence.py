@@ -14,6 +14,7 @@ from cogs_server.refinement.fusion import fuse
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
 from cogs_server.refinement.pose_priors import PosePriors
 from cogs_server.refinement.refiner import Refiner
+from cogs_server.refinement.schedule import Schedule
 from cogs_server.store import Block
 from cogs_tools.scoring.trajectories import joint_error
 from cogs_tools.simulator import route
@@ -47,12 +48,12 @@ def badly_merged(seed):
     return scene
 
 
-def refined_poses(scene, mode, steps, seed=0, pose_rate=2e-4):
+def refined_poses(scene, mode, steps, pose_rate=2e-4):
     """Refine by the rendering loss alone, with no pairwise priors to help."""
     start, robots = scene.world_from_anchors, np.repeat([0, 1], len(NUMBERS))
     cameras = PoseOptimiser(start, robots, PosePriors([], dict(enumerate(start)), 0), pose_rate)
-    settings, rng = Refinement(mode=mode, steps=STEPS), np.random.default_rng(seed)
-    refiner = Refiner(scene, view_of, cameras, settings, rng)
+    settings = Refinement(mode=mode, steps=STEPS)
+    refiner = Refiner(scene, view_of, cameras, Schedule(np.zeros(len(start)), settings), settings)
     for _ in range(steps):
         refiner.step()
     return refiner.snapshot().world_from_anchors
@@ -71,7 +72,7 @@ def test_pd_mends_a_bad_merge_better_than_world_gaussians(seed):
     """Each mode is given the best of the same pose rates."""
     errors = {
         mode: min(
-            joint_error(refined_poses(badly_merged(seed), mode, STEPS, seed, rate), TRUTH).ate_cm
+            joint_error(refined_poses(badly_merged(seed), mode, STEPS, rate), TRUTH).ate_cm
             for rate in (7e-4, 2e-3, 6e-3)
         )
         for mode in ("pd", "world")

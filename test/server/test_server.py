@@ -71,7 +71,8 @@ def test_a_robot_joins_in_the_middle_of_refinement(store):
     assert max(abs(offset - np.eye(4)).max() for offset in before.values()) > 1e-7
     for key, offset in before.items():
         np.testing.assert_allclose(offsets(store)[key], offset, atol=1e-9)
-    refine(server, 200)
+    assert 150 < server.steps_left < 200
+    refine(server, server.steps_left)
     assert not server.refine()
     server.commit()
     assert ate_cm(store, read_components(store)[0]) < 0.2

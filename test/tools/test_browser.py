@@ -88,7 +88,7 @@ def test_the_viewer_draws_the_map_and_follows_a_server(page, tmp_path):
             for _ in range(60)
         )
 
-    with closing(Store(tmp_path / "map.sqlite", create=True)) as store:
+    with closing(Store(tmp_path / "map.sqlite", write=True)) as store:
         server, viewer = Server(store, Settings(), CPU), Viewer(tmp_path, 0, "127.0.0.1", 0)
         viewer.follow()
         deliver(sent(0, start=30))

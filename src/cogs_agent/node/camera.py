@@ -37,6 +37,7 @@ class CameraInput:
         self.received = self.dropped = 0
         self._aligned = settings.depth_is_aligned
         self._lens: Lens | None = None
+        self._calibration: object = None  # the numbers that `_lens` was made from
         self._pairer, self._counts_at_last_pair = Pairer(), (0, 0)
         self._queue: deque[tuple[int, Message, Message]] = deque(maxlen=_QUEUED)
         self._arrival = threading.Condition()
@@ -57,13 +58,14 @@ class CameraInput:
             if not self._arrival.wait_for(lambda: self._queue and self._lens, timeout):
                 return None
             number, color, depth = self._queue.popleft()
-        assert self._lens
+        lens = self._lens
+        assert lens
         try:
-            frame = decode_frame(color, depth, self._lens, self._aligned)
+            frame = decode_frame(color, depth, lens, self._aligned)
         except InputError as error:
             self._faults.note(str(error))
             return None
-        return Capture(number, color.header, frame, self._lens)
+        return Capture(number, color.header, frame, lens)
 
     def problems(self) -> Iterator[Problem]:
         color, depth = self._color, self._depth
@@ -89,16 +91,14 @@ class CameraInput:
         )
 
     def _connect(self) -> None:
-        self._color.connect()
-        self._depth.connect()
-        if self._lens is None:
-            self._info.connect()
-        else:
-            self._info.close()
+        for stream in self._color, self._depth, self._info:
+            stream.connect()
 
     def _calibrate(self, info: Message) -> None:
+        calibration = info.width, info.height, info.k.tolist(), info.d.tolist()
         try:
-            self._lens = self._lens or lens_of(info)
+            if calibration != self._calibration:
+                self._lens, self._calibration = lens_of(info), calibration
         except InputError as error:
             self._faults.note(str(error))
 

@@ -1,4 +1,4 @@
-"""Three threads around one `Agent`: tracking, mapping when the CPU is free, and ROS."""
+"""Four threads around one `Agent`: tracking, mapping when the CPU is free, the uplink and ROS."""
 
 import os
 import socket
@@ -7,17 +7,19 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import torch
 from rclpy.node import Node
 
 from cogs_agent.agent import Agent
-from cogs_agent.node.camera import CameraInput, Capture
+from cogs_agent.node.camera import CameraInput
 from cogs_agent.node.outputs import Outputs
 from cogs_agent.node.senses import Senses
 from cogs_agent.node.settings import AgentSettings
 from cogs_agent.node.uplink import Uplink
+from cogs_agent.outbox import Outbox
 from cogs_core.camera import Camera
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
@@ -30,6 +32,7 @@ from cogs_core.ros.process import Process
 from cogs_core.settings import Settings
 
 _PAUSE = 1.0  # seconds without frames after which the open submap is sent
+_NOTICE = 10.0  # seconds for which a passing fault is shown
 _MAPPING_NICENESS = 10
 
 
@@ -38,13 +41,15 @@ def run() -> None:
     node, settings = configured_node(
         f"cogs_agent_{as_robot_name(socket.gethostname())}", AgentSettings
     )
+    outbox = Outbox(settings.outbox_file, int(1e6 * settings.outbox_limit))
     device = set_up_device(settings.device, settings.threads)
     node.get_logger().info("Loading kernels. The first start compiles them, in about a minute.")
     with ThreadPoolExecutor(1, initializer=_give_way) as background:
         background.submit(_load_kernels, device).result()
     sys.setswitchinterval(0.001)  # so that mapping soon hands the interpreter back to tracking
-    agent = AgentNode(node, settings, device)
-    with process.spinning(node):
+    uplink = Uplink(node, settings.name, outbox)
+    agent = AgentNode(node, settings, device, uplink)
+    with closing(outbox), process.spinning(node), process.repeating(uplink.work):
         with process.repeating(agent.map, _give_way):
             while process.running:
                 agent.track()
@@ -52,12 +57,15 @@ def run() -> None:
 
 
 class AgentNode:
-    def __init__(self, node: Node, settings: AgentSettings, device: torch.device) -> None:
+    def __init__(
+        self, node: Node, settings: AgentSettings, device: torch.device, uplink: Uplink
+    ) -> None:
         self._settings, self._device, self._log = settings, device, node.get_logger()
         self._camera, self._senses = CameraInput(node, settings), Senses(node, settings)
-        self._outputs, self._uplink = Outputs(node, settings), Uplink(node, settings.name)
+        self._outputs, self._uplink = Outputs(node, settings), uplink
         self._agent: Agent | None = None  # once the calibration is known
-        self._counts, self._lost = Counter[str](), Recent()
+        self._lens: Lens | None = None
+        self._counts, self._lost, self._faults = Counter[str](), Recent(), Recent(_NOTICE)
         Health(node, f"cogs/agent/{settings.name}", self._problems, self._figures)
         self._log.info(
             f"Robot {settings.name} awaits {settings.under_camera(settings.color_topic)}"
@@ -68,11 +76,16 @@ class AgentNode:
             if self._agent:
                 self._agent.flush()
             return
-        number, header, frame, _ = capture
+        number, header, frame, lens = capture
         if (bearings := self._senses.bearings(header.frame_id, frame.stamp)) is None:
             return
-        agent = self._agent = self._agent or self._start(capture)
+        if (agent := self._agent_for(lens)) is None:
+            return
+        agent.may_map, oddities = not self._uplink.outbox.is_full, agent.clock.oddities
         tracked = agent.track(number, frame, bearings=bearings)
+        if agent.clock.oddities > oddities:
+            text = "The camera's stamps repeat or went back. Mapping goes on; TF may ignore them."
+            self._faults.note(text, stops_work=False)
         if agent.odometry.is_current:
             self._outputs.publish(header, agent.odometry.estimate())
         self._counts["tracked" if tracked else "lost"] += 1
@@ -87,27 +100,44 @@ class AgentNode:
     def finish(self) -> None:
         if self._agent:
             self._agent.finish()
-        self._log.info("Stopping, once the server has stored the rest. Ctrl-C again gives it up.")
+        self._log.info("Stopping, once the server has stored the rest. Ctrl-C again stops now.")
         self._uplink.drain(self._settings.linger)
         self._log.info(", ".join(f"{key}: {value}" for key, value in self._figures().items()))
-        if backlog := self._uplink.backlog:
+        outbox = self._uplink.outbox
+        if outbox.unwritten:
             raise InputError(
-                f"No server took the last {backlog / 1e6:.1f} MB of the map. "
-                "Stop the agents before the server, or raise `linger`."
+                f"The last {outbox.unwritten / 1e6:.1f} MB of the map reached neither a server nor "
+                f"{outbox.path}. Free some disk space."
+            )
+        if outbox.backlog:
+            self._log.warning(
+                f"{outbox.backlog / 1e6:.1f} MB wait in {outbox.path} for this agent's next start."
             )
 
-    def _start(self, capture: Capture) -> Agent:
-        settings, camera = self._settings, capture.lens.raw
-        self._log.info(
-            f"Tracking {camera.width}x{camera.height}: {settings.odom} -> {settings.base}"
-        )
-        outbox = self._uplink.outbox
-        return Agent(settings.name, capture.lens, settings, self._device, outbox, settings.odom)
+    def _agent_for(self, lens: Lens) -> Agent | None:
+        """Return the agent, set to the camera's present calibration."""
+        if lens is self._lens:
+            return self._agent
+        settings, uplink = self._settings, self._uplink
+        if self._agent is None:
+            self._agent = Agent(
+                settings.name, lens, settings, self._device, uplink.fresh, settings.odom,
+                uplink.session,
+            )  # fmt: skip
+        else:
+            try:
+                self._agent.change_lens(lens)
+            except InputError as error:  # the mask has the old size
+                self._faults.note(str(error))
+                return None
+        self._lens, size = lens, f"{lens.raw.width}x{lens.raw.height}"
+        self._log.info(f"Tracking {size}: {settings.odom} -> {settings.base}")
+        return self._agent
 
     def _problems(self) -> Iterator[Problem]:
         for part in self._camera, self._senses, self._uplink:
             yield from part.problems()
-        yield from self._lost
+        yield from (*self._lost, *self._faults)
 
     def _figures(self) -> dict[str, int]:
         return {
@@ -115,7 +145,7 @@ class AgentNode:
             "frames dropped": self._camera.dropped,
             "frames tracked": self._counts["tracked"],
             "frames lost": self._counts["lost"],
-            "bytes unsent": self._uplink.backlog,
+            "bytes unsent": self._uplink.outbox.backlog,
         }
 
 

@@ -1,6 +1,7 @@
 """The agent node's parameters."""
 
 import socket
+from pathlib import Path
 from typing import Self
 
 from pydantic import Field, model_validator
@@ -32,6 +33,10 @@ class AgentSettings(Settings):
     """Another node owns odom_frame -> base_frame, which is then used as the motion prior."""
     linger: float = Field(default=30.0, ge=0)
     """Seconds that a stopping agent waits for a silent server to store its backlog."""
+    outbox: str = "~/.ros/cogs"
+    """The folder in which <robot>.sqlite keeps messages until a server has stored them."""
+    outbox_limit: float = Field(default=4000.0, gt=0)
+    """Megabytes of messages that the outbox holds."""
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
@@ -52,6 +57,10 @@ class AgentSettings(Settings):
     @property
     def base(self) -> str:
         return self.base_frame or f"{self.name}/base_link"
+
+    @property
+    def outbox_file(self) -> Path:
+        return Path(self.outbox).expanduser().absolute() / f"{self.name}.sqlite"
 
     def under_camera(self, topic: str) -> str:
         prefix = self.camera or names.camera_prefix(self.robot or "camera")

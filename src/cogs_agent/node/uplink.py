@@ -1,61 +1,129 @@
-"""Carrying the outbox to the server."""
+"""Carrying an agent's messages to its disk, and from there to the server."""
 
 import secrets
+import sqlite3
+import threading
 import time
 from array import array
 from collections import deque
 from collections.abc import Iterator
 
 from cogs_msgs.msg import Acknowledgement, Chunk
+from cogs_msgs.srv import Resend
 from rclpy.node import Node
 
+from cogs_agent.outbox import Outbox
 from cogs_core.ros import names, qos
-from cogs_core.ros.health import GRACE, NETWORK_ADVICE, Problem
-from cogs_core.ros.process import every
-from cogs_core.wire.delivery import Sender
+from cogs_core.ros.health import GRACE, NETWORK_ADVICE, Problem, Recent
+from cogs_core.wire import delivery
+
+_GREETING = 2.0  # seconds between the chunks of a robot with nothing to send
+_NOTICE = 120.0  # seconds for which a loss or a refusal is shown
 
 
 class Uplink:
-    def __init__(self, node: Node, robot: str) -> None:
-        self.outbox: deque[bytes] = deque()
-        self._robot, self._id, self._sender = robot, secrets.token_hex(8), Sender(self.outbox)
-        self._content_at = time.monotonic()  # when the server last answered, or owed no answer
+    """`work` has a thread of its own, so that neither tracking nor ROS waits for the disk."""
+
+    def __init__(self, node: Node, robot: str, outbox: Outbox) -> None:
+        self.session, self.outbox = secrets.token_hex(8), outbox
+        self.fresh: deque[bytes] = deque()  # the agent appends its messages here
+        self._node, self._robot, self._sender = node, robot, delivery.Sender(outbox.fetch)
+        self._answers: deque[Acknowledgement] = deque()
+        self._answered, self._working = threading.Event(), threading.Lock()
+        self._answered_at = self._sent_at = time.monotonic()
+        self._refused, self._refusals, self._losses = 0, Recent(_NOTICE), Recent(_NOTICE)
         self._chunks = node.create_publisher(Chunk, names.CHUNKS, qos.CHUNKS_OUT)
         topic = names.robot_topic(robot, "acknowledgements")
         node.create_subscription(Acknowledgement, topic, self._hear, qos.ACKNOWLEDGEMENTS)
-        every(node, 0.1, self._send)
+        self._service = names.robot_topic(robot, "resend")
+        node.create_service(Resend, self._service, self._resend)
 
-    @property
-    def backlog(self) -> int:
-        """Bytes that the server has not yet stored."""
-        return self._sender.backlog
+    def work(self) -> None:
+        self._answered.wait(0.05)
+        self._answered.clear()
+        with self._working:
+            while self.fresh:
+                self.outbox.put(self.fresh.popleft())
+            self.outbox.write()
+            while self._answers:
+                self._heed(self._answers.popleft())
+            if self._chunks.get_subscription_count():
+                self._send()
 
     def drain(self, patience: float) -> None:
-        """Wait until all is stored, or the server has been silent for `patience` seconds."""
-        start = time.monotonic()
-        while self.backlog and time.monotonic() - max(start, self._content_at) < patience:
+        """Wait until all is settled, or for `patience` seconds in which the server stores none."""
+        deadline, backlog = 0.0, -1
+        while True:
+            with self._working:
+                if self.fresh or backlog != self.outbox.backlog:
+                    deadline, backlog = time.monotonic() + patience, self.outbox.backlog
+                if not self.fresh and (backlog <= self._refused or time.monotonic() >= deadline):
+                    return
             time.sleep(0.05)
 
     def problems(self) -> Iterator[Problem]:
-        kept = "Keyframes are kept until it takes them."
+        outbox, kept = self.outbox, "Keyframes are kept until it takes them."
         if not self._chunks.get_subscription_count():
             text = f"No server listens on {names.CHUNKS}. {kept} Start it. {NETWORK_ADVICE}"
             yield Problem(text, stops_work=False)
-        elif time.monotonic() - self._content_at > 2 * GRACE:
+        elif time.monotonic() - self._answered_at > 2 * GRACE:
             text = f"The server does not answer. {kept} Check its log and the network."
             yield Problem(text, stops_work=False)
+        if outbox.disk_fault:
+            yield Problem(
+                f"Cannot write {outbox.path}: {outbox.disk_fault}. Unsent keyframes are in memory "
+                "only. Free some disk space."
+            )
+        if outbox.is_full:
+            yield Problem(
+                "The outbox is full, so tracking goes on but nothing new is mapped. Reach the "
+                "server, or raise `outbox_limit`."
+            )
+        yield from (*self._refusals, *self._losses)
 
     def _send(self) -> None:
-        if self._sender.is_idle:
-            self._content_at = time.monotonic()
-        elif self._chunks.get_subscription_count():
-            for message, index, count, data in self._sender.due(time.monotonic()):
-                chunk = Chunk(robot=self._robot, sender=self._id, data=array("B", data))
-                chunk.message, chunk.index, chunk.count = message, index, count
-                self._chunks.publish(chunk)
+        now = time.monotonic()
+        due = self._sender.due(now)
+        if self._sender.is_idle and now - self._sent_at > _GREETING:
+            due.append(delivery.GREETING)
+        for message, index, count, data in due:
+            chunk = Chunk(robot=self._robot, sender=self.session, data=array("B", data))
+            chunk.message, chunk.index, chunk.count = message, index, count
+            chunk.sent = self._node.get_clock().now().to_msg()
+            chunk.last_stored, self._sent_at = self.outbox.last_stored, now
+            self._chunks.publish(chunk)
 
     def _hear(self, answer: Acknowledgement) -> None:
-        if answer.sender == self._id:
-            self._content_at = time.monotonic()
-            self._sender.acknowledge(answer.message, answer.index, answer.stored, self._content_at)
-            self._send()
+        if answer.sender == self.session:
+            self._answered_at = time.monotonic()
+            self._answers.append(answer)
+            self._answered.set()
+
+    def _heed(self, answer: Acknowledgement) -> None:
+        if answer.lacks and answer.lacks == self.outbox.last_stored:
+            self._losses.note(
+                f"The server has a new map, or has lost its store: {self.outbox.note_loss()}. To "
+                "carry on with the old map, restart the server with its old `out`. If that is "
+                f"lost, call {self._service}.",
+                stops_work=False,
+            )
+        settled = answer.stored or bool(answer.refusal)
+        data = self._sender.acknowledge(answer.message, answer.index, settled, time.monotonic())
+        if data and answer.stored:
+            self.outbox.confirm(data)
+        elif data:
+            self._refused += len(data)
+            self._refusals.note(
+                f"The server refused a message, which is kept for the next start. {answer.refusal}"
+            )
+
+    def _resend(self, request: Resend.Request, response: Resend.Response) -> Resend.Response:
+        try:
+            with self._working:
+                loss = self.outbox.resend()
+        except sqlite3.Error as error:
+            response.message = f"Cannot write {self.outbox.path}: {error}. Free some disk space."
+        else:
+            response.success, self._losses = loss is not None, Recent(_NOTICE)
+            response.message = f"Sending: {loss}." if loss else "Nothing of a lost map is left."
+        return response

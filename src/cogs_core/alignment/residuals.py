@@ -14,7 +14,7 @@ from cogs_core.alignment.surface import CHANNELS, GRADIENT, INTENSITY, INVERSE_D
 from cogs_core.arrays import Float32, Float64
 from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
-from cogs_core.kernels.lanes import WIDTH, Lanes, lane
+from cogs_core.kernels.lanes import WIDTH, Lanes, lane, where
 from cogs_core.kernels.vectors import Vector, add, cross, dot, rotate, scale, unrotate
 from cogs_core.poses import Pose
 
@@ -25,6 +25,7 @@ _NEAR_NOISE = 0.5  # m^2; depth noise is proportional to this plus the range squ
 _PLANE_SPREAD = 10.0  # variance along a plane, relative to that across it
 _EDGE_NOISE = 20.0**2  # intensity noise doubles its variance at a gradient of 1/20 per pixel
 _SATURATED = 0.98
+_NEAREST = 1e-3  # metres
 
 
 class Noise(NamedTuple):
@@ -96,58 +97,51 @@ def _accumulate(
     fx, fy, cx, cy = target_intrinsics
     rotation = _row(pose, 0), _row(pose, 1), _row(pose, 2)
     translation = pose[0, 3], pose[1, 3], pose[2, 3]
-    sums, line_sums = np.zeros((2, WIDTH, WIDTH)), np.zeros((2, WIDTH, WIDTH), np.float32)
-    sampled = compared = unhidden = matched = geometric = photometric = 0
+    width, steps = source.shape[1], stride * lanes.pack(0, 1, 2, 3, 4, 5, 6, 7)
+    sums = np.zeros((2, WIDTH, WIDTH, WIDTH), np.float32)  # each lane sums its own pixels
+    # These count, in each lane, by adding flags that are 1 or 0.
+    sampled = compared = unhidden = matched = geometric = photometric = lanes.broadcast(0)
     for row in range(phase // stride % stride, source.shape[0], stride):
-        for column in range((phase + row // stride) % stride, source.shape[1], stride):
-            depth = 1 / source[row, column, INVERSE_DEPTH]
-            if np.isnan(depth):
-                continue
-            sampled += 1
+        for first in range((phase + row // stride) % stride, width, WIDTH * stride):
+            here, column = _pixels(source, row, first, stride), first + steps
+            known = where(column < width, _flag(here[INVERSE_DEPTH] > 0), 0)
+            depth = where(known > 0, 1 / here[INVERSE_DEPTH], 0)
             ray = (column - source_cx) / source_fx, (row - source_cy) / source_fy, 1.0
             point = scale(ray, depth)
             moved = x, y, z = add(rotate(rotation, point), translation)
-            u, v = fx * x / z + cx, fy * y / z + cy
-            if not (z > 0 and 0 <= u < target.shape[1] - 1 and 0 <= v < target.shape[0] - 1):
-                continue
-            there = _interpolate(target, u, v)
-            behind = z * lane(there, INVERSE_DEPTH) - 1  # relative to the target's depth
-            compared += not np.isnan(behind)
-            unhidden += behind < gate
-            if not abs(behind) < gate:
-                continue
-            matched += 1
+            inverse_z = 1 / lanes.maximum(z, _NEAREST)
+            u, v = fx * x * inverse_z + cx, fy * y * inverse_z + cy
+            room = lanes.minimum(target.shape[1] - 1 - u, target.shape[0] - 1 - v)
+            room = lanes.minimum(room, z - _NEAREST)
+            lands = where(lanes.minimum(u, v) < 0, 0, where(room > 0, known, 0))
+            there = _interpolate(target, where(lands > 0, u, 0), where(lands > 0, v, 0))
+            behind = z * there[INVERSE_DEPTH] - 1  # relative to the target's depth
+            meets = where(lanes.absolute(behind) < gate, lands, 0)
+            sampled, compared = sampled + known, compared + where(behind > -2, lands, 0)
+            unhidden, matched = unhidden + where(behind < gate, lands, 0), matched + meets
 
-            normal = (
-                source[row, column, NORMAL],
-                source[row, column, NORMAL + 1],
-                source[row, column, NORMAL + 2],
-            )
-            other = unrotate(
-                rotation, (lane(there, NORMAL), lane(there, NORMAL + 1), lane(there, NORMAL + 2))
-            )
+            normal = here[NORMAL], here[NORMAL + 1], here[NORMAL + 2]
+            other = unrotate(rotation, (there[NORMAL], there[NORMAL + 1], there[NORMAL + 2]))
             agreement = dot(normal, other)
-            if agreement > 0:
-                geometric += 1
-                mean_normal = scale(add(normal, other), 0.5)
-                distance = dot(mean_normal, unrotate(rotation, moved)) * behind / (behind + 1)
-                variance = ((_NEAR_NOISE + depth * depth) ** 2 + (_NEAR_NOISE + z * z) ** 2) / 2
-                variance *= 1 + _PLANE_SPREAD * (1 - agreement)
-                weight = _weight(distance, variance, depth_noise)
-                _add_row(line_sums, 0, point, mean_normal, distance, 0.0, weight)
+            used = where(agreement > 0, meets, 0)
+            mean_normal = scale(add(normal, other), 0.5)
+            distance = dot(mean_normal, unrotate(rotation, moved)) * behind / (behind + 1)
+            near, far = _NEAR_NOISE + depth * depth, _NEAR_NOISE + z * z
+            variance = (near * near + far * far) * (0.5 + 0.5 * _PLANE_SPREAD * (1 - agreement))
+            weight = _weight(distance, variance, depth_noise)
+            _add_row(sums, 0, used, point, mean_normal, distance, 0 * used, weight)
+            geometric += used
 
-            intensity, seen = source[row, column, INTENSITY], lane(there, INTENSITY)
-            if intensity < _SATURATED and seen < _SATURATED:
-                photometric += 1
-                du, dv = lane(there, GRADIENT), lane(there, GRADIENT + 1)
-                slope = scale((fx * du, fy * dv, -(fx * du * x + fy * dv * y) / z), 1 / z)
-                difference = seen - gain * intensity
-                weight = _weight(difference, 1 + _EDGE_NOISE * (du * du + dv * dv), intensity_noise)
-                _add_row(
-                    line_sums, 1, point, unrotate(rotation, slope), difference, intensity, weight
-                )
-        _carry(line_sums, sums)
-    return sums, (sampled, compared, unhidden, matched, geometric, photometric)
+            intensity, seen = here[INTENSITY], there[INTENSITY]
+            used = where(lanes.maximum(intensity, seen) < _SATURATED, meets, 0)
+            du, dv = there[GRADIENT], there[GRADIENT + 1]
+            slope = scale((fx * du, fy * dv, (-fx * du * x - fy * dv * y) * inverse_z), inverse_z)
+            difference = seen - gain * intensity
+            weight = _weight(difference, 1 + _EDGE_NOISE * (du * du + dv * dv), intensity_noise)
+            _add_row(sums, 1, used, point, unrotate(rotation, slope), difference, intensity, weight)
+            photometric += used
+    counts = _count(sampled), _count(compared), _count(unhidden), _count(matched)
+    return _gathered(sums), (*counts, _count(geometric), _count(photometric))
 
 
 @inline
@@ -156,46 +150,89 @@ def _row(pose: Pose, i: int) -> Vector:
 
 
 @inline
-def _interpolate(pixels: Float32, u: float, v: float) -> Lanes:
-    """Return all channels at a point between pixels."""
-    column, row = int(u), int(v)
-    at = (row * pixels.shape[1] + column) * CHANNELS
-    under = at + pixels.shape[1] * CHANNELS
-    upper, lower = lanes.load(pixels, at), lanes.load(pixels, under)
-    upper += (lanes.load(pixels, at + CHANNELS) - upper) * (u - column)
-    lower += (lanes.load(pixels, under + CHANNELS) - lower) * (u - column)
-    return upper + (lower - upper) * (v - row)
+def _flag(mask: Lanes) -> Lanes:
+    return where(mask, 1, 0)
 
 
 @inline
-def _weight(residual: float, variance: float, noise: float) -> float:
-    return (_STUDENT + 1) / (_STUDENT * variance + residual * residual / (noise * noise))
+def _count(flags: Lanes) -> int:
+    return int(lanes.total(flags))
+
+
+@inline
+def _pixels(pixels: Float32, row: int, first: int, stride: int) -> tuple[Lanes, ...]:
+    """Return each channel of eight pixels; past the end of the line, the last one repeats."""
+    start, last = row * pixels.shape[1] + first, (row + 1) * pixels.shape[1] - 1
+    return lanes.transpose(  # type: ignore[no-any-return]
+        _pixel(pixels, start, last), _pixel(pixels, start + stride, last),
+        _pixel(pixels, start + 2 * stride, last), _pixel(pixels, start + 3 * stride, last),
+        _pixel(pixels, start + 4 * stride, last), _pixel(pixels, start + 5 * stride, last),
+        _pixel(pixels, start + 6 * stride, last), _pixel(pixels, start + 7 * stride, last),
+    )  # fmt: skip
+
+
+@inline
+def _pixel(pixels: Float32, index: int, last: int) -> Lanes:
+    return lanes.load(pixels, min(index, last) * CHANNELS)
+
+
+@inline
+def _interpolate(pixels: Float32, u: Lanes, v: Lanes) -> tuple[Lanes, ...]:
+    """Return each channel at eight points between pixels."""
+    column, row = lanes.floor(u), lanes.floor(v)
+    at = row * pixels.shape[1] + column, u - column, v - row
+    return lanes.transpose(  # type: ignore[no-any-return]
+        _mix(pixels, at, 0), _mix(pixels, at, 1), _mix(pixels, at, 2), _mix(pixels, at, 3),
+        _mix(pixels, at, 4), _mix(pixels, at, 5), _mix(pixels, at, 6), _mix(pixels, at, 7),
+    )  # fmt: skip
+
+
+@inline
+def _mix(pixels: Float32, places: Vector, i: int) -> Lanes:
+    """Return all channels at one of eight places: a pixel's index, and how far across and down."""
+    at, across, down = int(lane(places[0], i)) * CHANNELS, lane(places[1], i), lane(places[2], i)
+    under = at + pixels.shape[1] * CHANNELS
+    upper, lower = lanes.load(pixels, at), lanes.load(pixels, under)
+    upper += (lanes.load(pixels, at + CHANNELS) - upper) * across
+    lower += (lanes.load(pixels, under + CHANNELS) - lower) * across
+    return upper + (lower - upper) * down
+
+
+@inline
+def _weight(residual: Lanes, variance: Lanes, noise: float) -> Lanes:
+    return (_STUDENT + 1) / (_STUDENT * variance + residual * residual * (1 / noise**2))
 
 
 @inline
 def _add_row(
     sums: Float32,
     term: int,
+    used: Lanes,
     point: Vector,
     slope: Vector,
-    residual: float,
-    extra: float,
-    weight: float,
+    residual: Lanes,
+    extra: Lanes,
+    weight: Lanes,
 ) -> None:
-    """Add a residual that changes by `slope` as the source's `point` moves."""
-    turn = cross(point, slope)
-    row = lanes.pack(turn[0], turn[1], turn[2], slope[0], slope[1], slope[2], residual, extra)
-    weighted = row * weight
+    """Add residuals that change by `slope` as the source's `point` moves. The unused may be NaN."""
+    keep = used > 0
+    slope = where(keep, slope[0], 0), where(keep, slope[1], 0), where(keep, slope[2], 0)
+    row = (*cross(point, slope), *slope, where(keep, residual, 0), extra)
     for i in range(WIDTH):
-        at = (term * WIDTH + i) * WIDTH
-        lanes.store(sums, at, lanes.load(sums, at) + weighted * lane(row, i))
+        weighted = row[i] * where(keep, weight, 0)
+        for j in range(WIDTH):
+            if j <= i:
+                at = ((term * WIDTH + i) * WIDTH + j) * WIDTH
+                lanes.store(sums, at, lanes.load(sums, at) + weighted * row[j])
 
 
-@inline
-def _carry(line_sums: Float32, sums: Float64) -> None:
-    """Move a line's sums into double precision, before rounding builds up."""
+@kernel
+def _gathered(sums: Float32) -> Float64:
+    """Add up the lanes, and fill in the upper triangles."""
+    whole = np.empty((2, WIDTH, WIDTH))
     for term in range(2):
         for i in range(WIDTH):
-            for j in range(WIDTH):
-                sums[term, i, j] += line_sums[term, i, j]
-                line_sums[term, i, j] = 0
+            for j in range(i + 1):
+                at = ((term * WIDTH + i) * WIDTH + j) * WIDTH
+                whole[term, i, j] = whole[term, j, i] = lanes.total(lanes.load(sums, at))
+    return whole

@@ -11,9 +11,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cogs_core.arrays import Float32, Float64
+from cogs_core.arrays import Array, Float32, Float64
 from cogs_core.camera import Camera
 from cogs_core.frame import Frame
+from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
 
 # A pixel's channels. Unknown depths and normals are NaN.
@@ -50,11 +51,11 @@ class Planes(NamedTuple):
     @classmethod
     def of(cls, frame: Frame, camera: Camera) -> "Planes":
         """Return a frame at the size of the finest level."""
-        intensity = cv2.cvtColor(frame.color, cv2.COLOR_RGB2GRAY) * np.float32(1 / 255)
-        planes = cls(camera, intensity, inverse(frame.depth))
+        gray: Array = cv2.cvtColor(frame.color, cv2.COLOR_RGB2GRAY)
+        planes = cls(camera, gray, inverse(frame.depth))
         while planes.intensity.size > _MAX_PIXELS:
             planes = planes.halved()
-        return planes
+        return planes._replace(intensity=planes.intensity * np.float32(1 / 255))
 
     def halved(self) -> "Planes":
         camera, intensity, inverse_depth = self
@@ -82,6 +83,10 @@ class Surface:
                 for level, (camera, intensity, inverse_depth) in enumerate(planes)
             )
         )
+
+    @property
+    def nbytes(self) -> int:
+        return sum(level.pixels.nbytes for level in self.levels)
 
     @cached_property
     def coverage(self) -> float:
@@ -116,7 +121,7 @@ def _halve(intensity: Float32, inverse_depth: Float32, focal: float) -> tuple[Fl
             light = total = count = nearest = zero
             farthest = np.float32(np.inf)
             for i in range(4):
-                light += intensity[2 * v + i // 2, 2 * u + i % 2]
+                light += np.float32(intensity[2 * v + i // 2, 2 * u + i % 2])
                 value = inverse_depth[2 * v + i // 2, 2 * u + i % 2]
                 total, count = total + value, count + (one if value > 0 else zero)
                 nearest = value if value > nearest else nearest
@@ -176,14 +181,12 @@ def _interleave(
         for u in range(width):
             column = min(u << level >> _NORMAL_LEVEL, normals.shape[1] - 1)
             value = inverse_depth[v, u]
-            pixels[v, u, INVERSE_DEPTH] = value if value > 0 else np.float32(np.nan)
-            for axis in range(3):
-                pixels[v, u, NORMAL + axis] = normals[row, column, axis]
-            pixels[v, u, INTENSITY] = intensity[v, u]
             across = intensity[v, min(u + 1, width - 1)] - intensity[v, max(u - 1, 0)]
-            pixels[v, u, GRADIENT] = np.float32(0.5) * across
-            pixels[v, u, GRADIENT + 1] = np.float32(0.5) * (
-                intensity[below, u] - intensity[above, u]
-            )
-            pixels[v, u, GRADIENT + 2] = 0
+            down = intensity[below, u] - intensity[above, u]
+            channels = lanes.pack(
+                value if value > 0 else np.float32(np.nan),
+                normals[row, column, 0], normals[row, column, 1], normals[row, column, 2],
+                intensity[v, u], np.float32(0.5) * across, np.float32(0.5) * down, 0,
+            )  # fmt: skip
+            lanes.store(pixels, (v * width + u) * CHANNELS, channels)
     return pixels

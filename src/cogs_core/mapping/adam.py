@@ -54,7 +54,7 @@ class GaussianAdam(RowAdam):
         self._bounds = like.new_tensor(lower), like.new_tensor(upper)
 
     def step(self, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor) -> None:
-        if table.is_cuda:
+        if not table.is_cpu:
             self.step_in_torch(table, rows, gradients, rates)
         else:
             state = self._first, self._second, self._counts

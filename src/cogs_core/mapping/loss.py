@@ -39,7 +39,7 @@ def rendering_loss(
     image: Tensor, exposure: Tensor, view: View, settings: Refinement, shift: Shift
 ) -> Loss:
     """Compare a render [5, H, W] with a view."""
-    if image.is_cuda:
+    if not image.is_cpu:
         return autograd_loss(image, exposure, view, settings, shift)
     pixels = image.detach().contiguous()
     d_image = torch.empty_like(pixels)

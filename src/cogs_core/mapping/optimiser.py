@@ -25,9 +25,14 @@ _LOWER = per_column(-math.inf, math.log(1e-4), -math.inf, logit_opacity=-7, colo
 _UPPER = per_column(math.inf, math.log(0.5), math.inf, logit_opacity=7, color=2)
 
 
-class Step(NamedTuple):
-    image: Tensor  # [5, H, W], as rendered before the step
-    d_anchors: Tensor  # [K, 4, 4]: the loss's gradient by the entries of `world_from_anchors`
+class Gradient(NamedTuple):
+    """Of one view's loss."""
+
+    loss: Tensor  # [1]
+    rows: Tensor  # [V]: the Gaussians in view
+    d_gaussians: Tensor  # [V, 14]
+    d_exposure: Tensor  # [1, 6]
+    d_anchors: Tensor  # [K, 4, 4], by the entries of `world_from_anchors`
     d_camera: Tensor  # [4, 4], by those of `world_from_camera`
 
 
@@ -41,22 +46,29 @@ class Optimiser:
         self._rates = scene.gaussians.new_tensor(_RATES)
         self._exposure_rates = scene.gaussians.new_tensor(_EXPOSURE_RATES)
 
-    def step(self, keyframe: int, view: View, world_from_camera: Pose, pace: float) -> Step:
-        """Fit the scene to a keyframe's view, with the learning rates scaled by `pace`."""
+    def gradient(
+        self, keyframe: int, view: View, world_from_camera: Pose
+    ) -> tuple[Gradient, Tensor]:
+        """Compare the scene with a keyframe's view. Also return the render [5, H, W]."""
         scene = self._scene
         rows, (gaussians, anchors, anchor_poses, pose) = scene.visible(
-            world_from_camera, view.camera
+            world_from_camera, view.camera, view.horizon
         )
         free = [tensor.requires_grad_() for tensor in (gaussians, anchor_poses, pose)]
         image = render(gaussians, anchors, anchor_poses, pose, view.camera)
         left, top = self._rng.integers(BLOCK, size=2).tolist()
         loss = rendering_loss(image, scene.exposures[keyframe], view, self._settings, (left, top))
-        d_gaussians, *d_poses = torch.autograd.grad(image, free, loss.d_image)
+        d_gaussians, d_anchors, d_camera = torch.autograd.grad(image, free, loss.d_image)
+        found = loss.value[None], rows, d_gaussians, loss.d_exposure[None], d_anchors, d_camera
+        return Gradient(*found), image.detach()
 
-        self._gaussians.step(scene.gaussians, rows, d_gaussians, pace * self._rates)
-        row, d_exposure = rows.new_tensor([keyframe]), loss.d_exposure[None]
-        self._exposures.step(scene.exposures, row, d_exposure, pace * self._exposure_rates)
-        return Step(image.detach(), *d_poses)
+    def descend(self, keyframe: int, gradient: Gradient, pace: float) -> None:
+        """Take a step, with the learning rates scaled by `pace`."""
+        scene, row = self._scene, gradient.rows.new_full([1], keyframe)
+        self._gaussians.step(
+            scene.gaussians, gradient.rows, gradient.d_gaussians, pace * self._rates
+        )
+        self._exposures.step(scene.exposures, row, gradient.d_exposure, pace * self._exposure_rates)
 
     def reshape(self, kept: Tensor, added: dict[int, Gaussians]) -> None:
         """Keep some rows of the scene's Gaussians and add others, without losing momentum."""

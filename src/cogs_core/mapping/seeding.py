@@ -27,7 +27,7 @@ _FALLBACK_DEPTH = 3.0  # metres, for a view that has none at all
 def make_room(scene: Scene, view: View, world_from_camera: Pose) -> Tensor:
     """Drop the Gaussians that a new keyframe can better, and return its render of the rest."""
     scene.drop(sight(scene, view, world_from_camera).coarse)
-    return scene.draw(world_from_camera, view.camera)
+    return scene.draw(world_from_camera, view.camera, view.horizon)
 
 
 def uncovered(image: Tensor, view: View) -> Tensor:

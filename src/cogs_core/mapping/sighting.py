@@ -9,6 +9,7 @@ from cogs_core.gaussians import MEAN
 from cogs_core.mapping.scene import Scene
 from cogs_core.mapping.view import View
 from cogs_core.poses import Pose
+from cogs_core.rendering.conventions import NEAR_PLANE
 
 _REACH = 3  # pixels by which depth and colour may disagree on where an edge is
 _COARSE = 1.4  # a Gaussian seeded from this many times as far away would blur the view
@@ -29,13 +30,13 @@ def depth_tolerance(depth: Tensor) -> Tensor:
 
 def sight(scene: Scene, view: View, world_from_camera: Pose) -> Sighting:
     camera = view.camera
-    rows, (gaussians, anchors, *_) = scene.visible(world_from_camera, camera)
+    rows, (gaussians, anchors, *_) = scene.visible(world_from_camera, camera, view.horizon)
     relative = gaussians.new_tensor(poses.invert(world_from_camera) @ scene.world_from_anchors)
     pose, means = relative[:, :3].index_select(0, anchors), gaussians[:, MEAN]
     x, y, z = (pose[..., 3] + (pose[..., :3] * means[:, None]).sum(dim=2)).T
     u = (camera.fx * x / z + camera.cx).round().long()
     v = (camera.fy * y / z + camera.cy).round().long()
-    inside = (u >= 0) & (u < camera.width) & (v >= 0) & (v < camera.height)
+    inside = (z > NEAR_PLANE) & (u >= 0) & (u < camera.width) & (v >= 0) & (v < camera.height)
     du, dv = _REACH * u.new_tensor([[0, 1, -1, 0, 0], [0, 0, 0, 1, -1]])[..., None]
     around = view.depth[(v + dv).clamp(0, camera.height - 1), (u + du).clamp(0, camera.width - 1)]
     gap, tolerance = around - z, depth_tolerance(z)

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from cogs_core.arrays import Float32
 from cogs_core.camera import Camera
 from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
-from cogs_core.rendering.conventions import BLUR, CHANNELS, EXTENT, NEAR_PLANE
+from cogs_core.rendering.conventions import BLUR, CHANNELS, NEAR_PLANE
+from cogs_core.transfer import upload
 
 
 def rasterise(
@@ -23,14 +23,14 @@ def rasterise(
     intrinsics = camera.matrix
     intrinsics[:2, 2] += 0.5  # gsplat's pixel centres lie at half-integers
     features, alpha, _ = gsplat.rasterization(
-        means=_means(gaussians, poses),
+        means=(poses[:, :3, :3] * gaussians[:, None, MEAN]).sum(dim=2) + poses[:, :3, 3],
         quats=None,
         scales=None,
         covars=_product(axes, axes.mT),
         opacities=gaussians[:, LOGIT_OPACITY].sigmoid(),
         colors=gaussians[:, COLOR],
         viewmats=torch.eye(4, device=gaussians.device)[None],
-        Ks=gaussians.new_tensor(intrinsics)[None],
+        Ks=upload(intrinsics, gaussians.device).float()[None],
         width=camera.width,
         height=camera.height,
         near_plane=NEAR_PLANE,
@@ -39,19 +39,6 @@ def rasterise(
         render_mode="RGB+D",
     )
     return torch.cat([features[0], alpha[0]], dim=-1).permute(2, 0, 1)
-
-
-def in_frustum(
-    gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, sides: Float32
-) -> Tensor:
-    means = _means(gaussians, camera_from_anchors.index_select(0, anchors))
-    radii = EXTENT * gaussians[:, LOG_SCALE].amax(dim=1).exp()
-    inside = (means @ gaussians.new_tensor(sides).T).amin(dim=1) + radii > 0
-    return (inside & (means[:, 2] > NEAR_PLANE)).nonzero()[:, 0]
-
-
-def _means(gaussians: Tensor, poses: Tensor) -> Tensor:
-    return (poses[:, :3, :3] * gaussians[:, None, MEAN]).sum(dim=2) + poses[:, :3, 3]
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:

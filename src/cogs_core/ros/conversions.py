@@ -14,7 +14,8 @@ from cogs_core.ros.images import nanoseconds_of
 
 
 def to_time(seconds: float) -> Time:
-    sec, nanosec = divmod(nanoseconds_of(seconds), 10**9)
+    """Stamps that ROS cannot hold become the nearest that it can."""
+    sec, nanosec = divmod(nanoseconds_of(min(max(seconds, 0), 2**31 - 1)), 10**9)
     return Time(sec=sec, nanosec=nanosec)
 
 

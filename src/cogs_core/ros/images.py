@@ -11,7 +11,8 @@ from cogs_core.arrays import Array, Bytes, Float32
 from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
-from cogs_core.lens import Lens
+from cogs_core.lens import MAX_SIDE, Lens
+from cogs_core.wire.image_codecs import describe_image
 from cogs_core.ros.rvl import decode_rvl
 
 Message = Any
@@ -57,8 +58,8 @@ def decode_frame(color: Message, depth: Message, lens: Lens, aligned: bool = Fal
         raise InputError(f"Depth is not aligned: it is {sizes[1]}, colour {sizes[0]}. {ALIGN}")
     if sizes[0] != (calibrated := f"{lens.raw.width}x{lens.raw.height}"):
         raise InputError(
-            f"Images are {sizes[0]}, but camera_info was for {calibrated}. "
-            "Give the colour camera's own camera_info, and start again."
+            f"Images are {sizes[0]}, but camera_info is for {calibrated}. "
+            "Give the colour camera's own camera_info."
         )
     return frame
 
@@ -119,7 +120,10 @@ def _compressed_depth(message: Message) -> Array:
 
 
 def _decompress(data: Bytes, flags: int) -> Array:
-    image = cv2.imdecode(data, flags) if data.size else None
+    header = describe_image(data.tobytes())
+    if header and max(header[2]) > MAX_SIDE:
+        raise InputError(f"A compressed image is over {MAX_SIDE} pixels a side. Make it smaller.")
+    image = cv2.imdecode(data, flags) if header else None
     if image is None:
         raise InputError(
             "Cannot decode a compressed image. Give colour as JPEG or PNG, and depth as "

@@ -20,6 +20,7 @@ class Pairer:
         self._colors: deque[Message] = deque(maxlen=_KEPT)
         self._depths: deque[Message] = deque(maxlen=_KEPT)
         self._last = [0.0, 0.0]  # stamps of colour and depth
+        self._used: Message | None = None  # the depth image of the last pair
 
     def add(self, message: Message, is_depth: bool) -> list[tuple[Message, Message]]:
         """Return the (colour, depth) pairs that a message completes."""
@@ -29,6 +30,8 @@ class Pairer:
             stream.clear()
             while other and stamp_of(other[0]) > stamp_of(message) + _SKEW:
                 other.popleft()
+        elif stamp_of(message) == before and self._depths and self._depths[0] is self._used:
+            self._depths.popleft()  # stamps that repeat leave only the order to go by
         stream.append(message)
         return list(self._pairs())
 
@@ -46,6 +49,7 @@ class Pairer:
             if min(offsets) <= self._tolerance:
                 for _ in range(offsets.index(min(offsets))):
                     self._depths.popleft()
-                yield color, self._depths[0]
+                self._used = self._depths[0]
+                yield color, self._used
             else:
                 self.unpaired += 1

@@ -1,5 +1,6 @@
 """The three messages. Each stands alone, so they may come in any order, and more than once."""
 
+import hashlib
 from typing import Annotated
 
 import msgspec
@@ -9,7 +10,8 @@ from cogs_core.errors import InputError
 from cogs_core.lens import Lens
 
 MAGIC = b"COGS"
-VERSION = 1
+VERSION = 2
+MAX_PARTS, MAX_FRAMES = 100, 1000  # in one message
 
 Number = Annotated[int, Meta(ge=0, lt=2**31)]
 Finite = Annotated[float, Meta(gt=-1e18, lt=1e18)]
@@ -29,7 +31,7 @@ class SegmentId(Struct, frozen=True, array_like=True):
 class Grounding(Struct, frozen=True, array_like=True):
     """How a keyframe lies in its robot's own frames."""
 
-    odom_frame: Annotated[str, Meta(min_length=1, max_length=256)]
+    odom_frame: Annotated[str, Meta(pattern=r"\A[^\x00-\x1f]+\Z", max_length=256)]
     odom_from_camera: TumPose
     odom_is_external: bool  # as wheel odometry is, which holds while tracking is lost
     up: Annotated[list[Finite], Meta(min_length=3, max_length=3)]  # in the camera frame
@@ -45,20 +47,20 @@ class KeyframeMessage(Struct, frozen=True, array_like=True, tag="keyframe"):
     segment_from_camera: TumPose
     grounding: Grounding
     lens: Lens
-    color: bytes  # undistorted, like depth; see `codecs`
+    color: bytes  # undistorted, like depth; see `image_codecs`
     depth: bytes
 
 
 class Anchored(Struct, frozen=True, array_like=True):
     keyframe: Number
     exposure: Annotated[list[Finite], Meta(min_length=6, max_length=6)]
-    gaussians: bytes  # see `codecs`
+    gaussians: bytes  # see `gaussian_codec`
 
 
 class SubmapMessage(Struct, frozen=True, array_like=True, tag="submap"):
     segment: SegmentId
     number: Number
-    parts: list[Anchored]
+    parts: Annotated[list[Anchored], Meta(max_length=MAX_PARTS)]
 
 
 class Located(Struct, frozen=True, array_like=True):
@@ -74,7 +76,7 @@ class FrameReport(Struct, frozen=True, array_like=True):
 
 class FramesMessage(Struct, frozen=True, array_like=True, tag="frames"):
     segment: SegmentId
-    frames: list[FrameReport]
+    frames: Annotated[list[FrameReport], Meta(max_length=MAX_FRAMES)]
 
 
 Message = KeyframeMessage | SubmapMessage | FramesMessage
@@ -97,14 +99,21 @@ def decode(data: bytes) -> Message:
         )
     try:
         return _DECODER.decode(memoryview(data)[header:])
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"A message is damaged ({error}). Send it again.") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise InputError(f"A message is damaged ({error!s:.200}). Check its sender.") from None
+
+
+def digest_of(data: bytes) -> str:
+    """Return the name by which robot and server both know a message."""
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def check_robot_name(name: str) -> None:
     try:
         msgspec.convert(name, RobotName)
-    except msgspec.ValidationError:
+        msgspec.convert(name.encode(), Annotated[bytes, Meta(max_length=250)])
+    except (msgspec.ValidationError, UnicodeError):
         raise InputError(
-            f"{name!r} cannot name a robot. Use up to 200 characters, no slash, and no leading dot."
+            f"{name!r} cannot name a robot. Use up to 200 characters and 250 bytes, no slash, and "
+            "no leading dot."
         ) from None

@@ -1,5 +1,6 @@
 """Place recognition with DINOv2."""
 
+import threading
 from functools import cache
 from typing import Any
 
@@ -12,18 +13,21 @@ from cogs_core.errors import InputError
 
 _SIZE = (224, 168)  # 16x12 patches
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # ImageNet's
+_loading = threading.Lock()
 
 
 class PlaceRecogniser:
     def __init__(self, model: str, device: torch.device) -> None:
-        self._network, self._device = load_model(model, device), device
+        self._model, self._device = model, device
 
     def describe(self, color: Bytes) -> Float32:
         """Return a unit vector for an RGB image. Views of one place give similar vectors."""
+        with _loading:
+            network = load_model(self._model, self._device)
         small = (cv2.resize(color, _SIZE, interpolation=cv2.INTER_AREA) / 255 - _MEAN) / _DEVIATION
         pixels = torch.tensor(small, dtype=torch.float32, device=self._device).permute(2, 0, 1)
         with torch.inference_mode():
-            tokens = self._network(pixel_values=pixels[None]).last_hidden_state[0]
+            tokens = network(pixel_values=pixels[None]).last_hidden_state[0]
         # The class token says what kind of place it is, and the mean patch what is in it.
         parts = torch.nn.functional.normalize(torch.stack([tokens[0], tokens[1:].mean(dim=0)]))
         return np.asarray(parts.flatten().cpu().numpy() / np.sqrt(2), np.float32)

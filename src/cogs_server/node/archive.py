@@ -7,22 +7,38 @@ from pathlib import Path
 import torch
 
 from cogs_core.settings import Settings
-from cogs_server.result.folder import EXPORTS, RESULT, STORE, replacing
+from cogs_server.result.folder import EXPORTS, IN_USE, RESULT, STORE, publish, replacing
+from cogs_server.result.origins import migrate_report
 from cogs_server.server import Server
 from cogs_server.store import Store
 
+_DEFAULT = Path("cogs-maps")
+
+
+def choose_folder(out: str) -> Path:
+    """Without `out`, take the latest map if its server did not stop well, and else a new one."""
+    if out:
+        return Path(out).expanduser().absolute()
+    latest = max(_DEFAULT.glob("????-??-??_??-??-??"), key=_last_written, default=None)
+    is_open = latest is not None and (latest / IN_USE).exists()
+    return (latest if latest and is_open else _DEFAULT / _time_label()).absolute()
+
 
 class Archive:
-    """Holds the server of the present map. Only `receive` may be called from another thread."""
+    """Holds the server of the present map. Another thread may `receive` and ask what it `holds`."""
 
     def __init__(self, folder: Path, settings: Settings, device: torch.device) -> None:
         self.folder, self._settings, self._device = folder, settings, device
         self._swapping = threading.Lock()
         self._open()
 
-    def receive(self, data: bytes) -> None:
+    def receive(self, data: bytes, robot: str) -> None:
         with self._swapping:
-            self.server.receive(data)
+            self.server.receive(data, robot)
+
+    def holds(self, digest: str) -> bool:
+        with self._swapping:
+            return self.store.holds(digest)
 
     @property
     def is_resetting(self) -> bool:
@@ -38,20 +54,21 @@ class Archive:
         with self._swapping:
             if not self.store.keyframes():
                 return None
-            self.server.merge()
+            self.server.merge(final=True)
             self.save()
-            aside = self.folder / f"before-{time_label()}"
+            aside = self.folder / f"before-{_time_label()}"
             aside.mkdir()
             self.store.close()
-            for name in RESULT:
-                if (self.folder / name).exists():
-                    (self.folder / name).rename(aside / name)
-            self._open()
+            try:
+                publish(self.folder, aside, RESULT)
+            finally:
+                self._open()
         return aside
 
     def close(self) -> bool:
         """Save the map, and tell whether there was one. An empty store is not left behind."""
-        if filled := bool(self.store.keyframes()):
+        if filled := bool(self.store.keyframes() or self.store.traffic()):
+            self.server.merge(final=True)
             self.save()
         self.store.close()
         if not filled:
@@ -59,10 +76,14 @@ class Archive:
         return filled
 
     def _open(self) -> None:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        self.store = Store(self.folder / STORE, create=True)
+        self.store = Store(self.folder / STORE, write=True)
+        migrate_report(self.store, self.folder)
         self.server = Server(self.store, self._settings, self._device)
 
 
-def time_label() -> str:
+def _last_written(folder: Path) -> float:
+    return folder.stat().st_mtime
+
+
+def _time_label() -> str:
     return time.strftime("%Y-%m-%d_%H-%M-%S")

@@ -1,8 +1,9 @@
 """Publishing the map. Every topic is latched, so a late subscriber gets the current one."""
 
+from collections import Counter
+
 import cv2
 import numpy as np
-import torch
 from cogs_msgs.msg import GaussianMap
 from rclpy.node import Node
 from rclpy.publisher import Publisher
@@ -12,6 +13,7 @@ from std_msgs.msg import Header
 from visualization_msgs.msg import MarkerArray
 
 from cogs_core.arrays import Bytes
+from cogs_core.devices import CPU
 from cogs_core.mapping.picture import photograph
 from cogs_core.mapping.scene import Scene
 from cogs_core.ros import qos
@@ -24,27 +26,37 @@ from cogs_server.node.settings import ServerSettings
 from cogs_server.store import Store
 
 _TILE = 480, 360  # of each robot's view in the overview
+ORIGIN = "origin"  # the store's note of the keyframe that holds the map's frame
 
 
 class Displays:
     """Other threads may read the public attributes, which are replaced and never changed."""
 
-    def __init__(self, node: Node, settings: ServerSettings, device: torch.device) -> None:
+    def __init__(self, node: Node, settings: ServerSettings, origin: int) -> None:
         self.map_frame = settings.map_frame
         self.shown: list[Shown] = []
         self.robots: dict[str, Whereabouts] = {}
-        self.gaussians = 0
-        self._node, self._device, self._most = node, device, settings.cloud_points
-        self._layout = Layout(settings.map_frame)
+        self.merged: tuple[Shown, Scene] | None = None  # as last published
+        self.keyframes = Counter[str]()  # by robot
+        self._node, self._most = node, settings.cloud_points
+        self._layout = Layout(settings.map_frame, origin)
         self._markers = node.create_publisher(MarkerArray, "/cogs/markers", qos.LATCHED)
         self._cloud = node.create_publisher(PointCloud2, "/cogs/cloud", qos.LATCHED)
         self._map = node.create_publisher(GaussianMap, "/cogs/gaussians", qos.LATCHED)
         self._view = node.create_publisher(Image, "/cogs/view", qos.LATCHED)
         self._of_robots: dict[tuple[str, str], Publisher] = {}
 
+    @property
+    def gaussians(self) -> int:
+        merged = self.merged
+        return len(merged[1].gaussians) if merged else 0
+
     def show_poses(self, store: Store) -> None:
         """Publish the little that a merge changes at once."""
         self.shown = self._layout.arrange(read_components(store))
+        if self._layout.origin != (store.note(ORIGIN) or 0):
+            store.set_note(ORIGIN, self._layout.origin)
+        self.keyframes = Counter(k.robot for each in self.shown for k in each.component.keyframes)
         self.robots = locate_robots(self.shown)
         self._markers.publish(markers.draw(self.shown, self.robots, store.constraints("loop")))
 
@@ -56,8 +68,8 @@ class Displays:
                 self._show_component(store, shown, here)
 
     def clear(self) -> None:
-        self._layout, self.shown, self.robots, self.gaussians = Layout(self.map_frame), [], {}, 0
-        header = self.header(self.map_frame)
+        self._layout, self.shown, self.robots = Layout(self.map_frame), [], {}
+        self.keyframes, self.merged, header = Counter(), None, self.header(self.map_frame)
         self._markers.publish(markers.draw([], {}, []))
         self._cloud.publish(self._no_cloud())
         self._map.publish(GaussianMap(header=header))
@@ -69,11 +81,11 @@ class Displays:
         return Header(stamp=self._node.get_clock().now().to_msg(), frame_id=frame)
 
     def _show_component(self, store: Store, shown: Shown, robots: list[str]) -> None:
-        scene, anchors = read_scene(store, shown.component, self._device)
+        scene, anchors = read_scene(store, shown.component, CPU)
         header, tracks = self.header(shown.frame), read_tracks(store, shown.component)
         cloud = map_messages.cloud(header, scene, shown.frame_from_world, self._most)
         if merged := shown.frame == self.map_frame:
-            self.gaussians = len(scene.gaussians)
+            self.merged = shown, scene
             self._cloud.publish(cloud)
             self._map.publish(map_messages.gaussian_map(header, shown, scene, anchors))
         for robot in robots:
@@ -90,7 +102,7 @@ class Displays:
             self._view.publish(map_messages.image(header, _side_by_side(views), "rgb8"))
 
     def _no_cloud(self) -> PointCloud2:
-        return map_messages.cloud(self.header(self.map_frame), Scene(self._device), np.eye(4), 0)
+        return map_messages.cloud(self.header(self.map_frame), Scene(CPU), np.eye(4), 0)
 
     def _publish(self, robot: str, name: str, message: Message) -> None:
         if (robot, name) not in self._of_robots:

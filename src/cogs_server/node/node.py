@@ -4,10 +4,8 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import numpy as np
-import torch
 from cogs_msgs.srv import Refine, Render, Reset, Save
 from rclpy.node import Node
 
@@ -19,44 +17,45 @@ from cogs_core.ros.conversions import from_pose
 from cogs_core.ros.images import Message, lens_of
 from cogs_core.ros.parameters import configured_node
 from cogs_core.ros.process import Process, executor_of
-from cogs_server.components import read_scene
 from cogs_server.loops.places import load_model
 from cogs_server.node import map_messages
-from cogs_server.node.archive import Archive, time_label
-from cogs_server.node.displays import Displays
+from cogs_server.node.archive import Archive, choose_folder
+from cogs_server.node.displays import ORIGIN, Displays
 from cogs_server.node.link import Link
 from cogs_server.node.settings import ServerSettings
-from cogs_server.result.folder import refuse_to_overwrite
+from cogs_server.result.folder import STORE, occupying, refuse_to_overwrite
 
 _BETWEEN_MERGES = 0.25  # seconds that refinement gets while keyframes keep coming
 _PUBLISHING_SHARE = 0.1  # of the time, at most
 _QUIET, _MAX_LINGER = 2.0, 15.0  # seconds; agents that stop with the server send their last submaps
+_RETRY = 3.0  # seconds after a failure of the disk
+_EMPTY = "The map is empty. Wait for a robot's first keyframes."
 
 
 def run() -> None:
     process = Process()
     node, settings = configured_node("cogs_server", ServerSettings)
-    folder = Path(settings.out or f"cogs-maps/{time_label()}").expanduser().absolute()
-    refuse_to_overwrite(folder, remedy="Choose another `out`.")
+    folder = choose_folder(settings.out)
+    if not (folder / STORE).exists():
+        refuse_to_overwrite(folder, remedy=f"Its {STORE} is lost. Choose another `out`.")
     device = set_up_device(settings.device, settings.threads)
     load_model(settings.loops.model, device)  # before there is a store to leave behind
-    archive, displays = Archive(folder, settings, device), Displays(node, settings, device)
-    link_node = Node("cogs_server_link", start_parameter_services=False)
-    link = Link(link_node, archive, displays)
-    server = ServerNode(node, process, archive, displays, link, settings, device)
-    node.get_logger().info(f"Waiting for robots. The map goes to {folder}")
-    try:
+    with occupying(folder, marks_failure=True):
+        archive, log = Archive(folder, settings, device), node.get_logger()
+        if keyframes := len(archive.store.keyframes()):
+            log.info(f"Carrying on from {keyframes} stored keyframes.")
+        displays = Displays(node, settings, archive.store.note(ORIGIN) or 0)
+        link_node = Node("cogs_server_link", start_parameter_services=False)
+        link = Link(link_node, archive, displays)
+        server = ServerNode(node, process, archive, displays, link, settings)
+        log.info(f"Waiting for robots. The map goes to {folder}")
         with process.spinning(link_node):
             executor = executor_of(node)
             while process.running:
                 executor.spin_once(timeout_sec=0 if server.work() else 0.05)
-            node.get_logger().info("Saving, once the robots have sent the rest.")
+            log.info("Saving, once the robots have sent the rest.")
             link.wait_for_quiet(_QUIET, _MAX_LINGER)
-        archive.server.merge()
-    finally:
-        node.get_logger().info(
-            f"Saved {folder}" if archive.close() else "There was no map to save."
-        )
+        log.info(f"Saved {folder}" if archive.close() else "There was no map to save.")
 
 
 class ServerNode:
@@ -68,11 +67,10 @@ class ServerNode:
         displays: Displays,
         link: Link,
         settings: ServerSettings,
-        device: torch.device,
     ) -> None:
         self._process, self._archive, self._displays, self._link = process, archive, displays, link
-        self._period, self._device, self._log = settings.publish_period, device, node.get_logger()
-        self._merge_at = self._publish_at = 0.0
+        self._period, self._log = settings.publish_period, node.get_logger()
+        self._merge_at = self._publish_at = self._retry_at = 0.0
         self._steps, self._published = 0, (0, 0)
         node.create_service(Refine, "/cogs/refine", self._refine)
         node.create_service(Save, "/cogs/save", self._save)
@@ -82,26 +80,40 @@ class ServerNode:
     def work(self) -> bool:
         """Do the most urgent job, and tell whether there was one."""
         server, now = self._archive.server, time.monotonic()
-        if now >= self._publish_at and self._progress() != self._published:
-            self._publish()
-        elif server.has_news and (now >= self._merge_at or not server.steps_left):
-            self._merge()
-        elif server.refine():
-            self._steps += 1
-        else:
+        if now < self._retry_at:
             return False
+        with self._outlasting_the_disk():
+            if now >= self._publish_at and self._progress() != self._published:
+                self._publish()
+            elif server.has_news and (now >= self._merge_at or not server.steps_left):
+                self._merge()
+            elif server.refine():
+                self._steps += 1
+            else:
+                return False
         return True
+
+    @contextmanager
+    def _outlasting_the_disk(self) -> Iterator[None]:
+        """What failed was rolled back, and is tried again."""
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            self._link.note_disk_fault(error)
+            self._archive.server.has_news, self._published = True, (-1, -1)
+            self._retry_at = time.monotonic() + _RETRY
 
     def _progress(self) -> tuple[int, int]:
         return self._steps, self._archive.server.bytes_received.total()
 
-    def _merge(self) -> None:
-        before = self._joined()
-        self._link.merging = True
-        self._archive.server.place_keyframes()
-        self._displays.show_poses(self._archive.store)
-        self._archive.server.fuse_submaps()
-        self._link.merging, self._merge_at = False, time.monotonic() + _BETWEEN_MERGES
+    def _merge(self, final: bool = False) -> None:
+        before, self._link.merging = self._joined(), True
+        try:
+            self._archive.server.place_keyframes()
+            self._displays.show_poses(self._archive.store)
+            self._archive.server.fuse_submaps(final)
+        finally:
+            self._link.merging, self._merge_at = False, time.monotonic() + _BETWEEN_MERGES
         self._published = -1, -1
         if (joined := self._joined()) != before:
             self._log.info(f"In the map: {', '.join(joined)}")
@@ -117,22 +129,24 @@ class ServerNode:
         self._publish_at = start + max(self._period, (time.monotonic() - start) / _PUBLISHING_SHARE)
 
     def _refine(self, request: Refine.Request, response: Refine.Response) -> Refine.Response:
-        self._merge()
-        if request.steps:
-            self._archive.server.plan_refinement(request.steps)
         start = self._steps
-        # Counted, since robots that keep driving would keep the plan from ever ending.
-        end = start + self._archive.server.steps_left
-        while self._steps < end and self._process.running and self.work():
-            pass
-        self._publish()
+        with self._outlasting_the_disk():
+            self._merge()
+            if request.steps:
+                self._archive.server.refine_further(request.steps)
+            # Counted, since robots that keep driving would keep the plan from ever ending.
+            end = start + self._archive.server.steps_left
+            while self._steps < end and self._process.running and self.work():
+                pass
+            self._publish()
         response.steps_taken = self._steps - start
         return response
 
     def _save(self, request: Save.Request, response: Save.Response) -> Save.Response:
         with _answering(response):
-            self._merge()
-            self._require_a_map()
+            self._merge(final=True)
+            if not self._displays.shown:
+                raise InputError(_EMPTY)
             self._archive.save()
             response.folder = str(self._archive.folder)
         return response
@@ -145,25 +159,20 @@ class ServerNode:
 
     def _render(self, request: Render.Request, response: Render.Response) -> Render.Response:
         with _answering(response):
-            self._displays.show_poses(self._archive.store)
-            self._require_a_map()
-            shown = self._displays.shown[0]
+            if self._displays.merged is None:
+                raise InputError(_EMPTY)
+            shown, scene = self._displays.merged
             lens = (
                 lens_of(request.camera)
                 if request.camera.width
                 else shown.component.keyframes[0].lens
             )
             pose = poses.invert(shown.frame_from_world) @ from_pose(request.pose)
-            scene, _ = read_scene(self._archive.store, shown.component, self._device)
             color, depth = photograph(scene, pose, lens)
             header = self._displays.header(shown.frame)
             response.color = map_messages.image(header, color, "rgb8")
             response.depth = map_messages.image(header, np.where(depth > 0, depth, np.nan), "32FC1")
         return response
-
-    def _require_a_map(self) -> None:
-        if not self._displays.shown:
-            raise InputError("The map is empty. Wait for a robot's first keyframes.")
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from cogs_core.settings import Settings
 
 class ServerSettings(Settings):
     out: str = ""
-    """The result folder, which must hold no result yet; by default cogs-maps/<date and time>."""
+    """The result folder; a map in it is carried on. By default cogs-maps/<date and time>."""
     map_frame: str = Field(default="map", min_length=1)
     """The merged map's frame."""
     cloud_points: int = Field(default=200_000, ge=1)

@@ -1,6 +1,6 @@
 """Adding Gaussians where the map still misses a keyframe, and dropping those that do not belong."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
@@ -25,14 +25,14 @@ def unfaded(gaussians: Tensor) -> Tensor:
     return (gaussians[:, LOGIT_OPACITY] > _FADED).nonzero()[:, 0]
 
 
-def supported(scene: Scene, view_of: Callable[[int], View]) -> Tensor:
-    """Return the rows that no more keyframes saw through than saw a surface at."""
-    support = torch.zeros_like(scene.anchors)
-    for keyframe, pose in enumerate(scene.world_from_anchors):
-        seen = sight(scene, view_of(keyframe), pose)
-        support[seen.on_surface] += 1
-        support[seen.floating] -= 1
-    return (support >= 0).nonzero()[:, 0]
+def support(scene: Scene, keyframes: Iterable[int], view_of: Callable[[int], View]) -> Tensor:
+    """Count for each row [N] the keyframes that saw a surface there, less those that saw past."""
+    votes = torch.zeros_like(scene.anchors)
+    for keyframe in keyframes:
+        seen = sight(scene, view_of(keyframe), scene.world_from_anchors[keyframe])
+        votes[seen.on_surface] += 1
+        votes[seen.floating] -= 1
+    return votes
 
 
 def missing_detail(

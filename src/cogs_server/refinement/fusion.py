@@ -4,15 +4,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cogs_core.gaussians import COLOR, MEAN
+from cogs_core.camera import Camera
+from cogs_core.gaussians import COLOR, LOG_SCALE, MEAN, Gaussians
 from cogs_core.mapping.exposure import LOG_GAIN, OFFSET, match_exposure
 from cogs_core.mapping.scene import Scene
 from cogs_core.mapping.seeding import make_room, seed, uncovered, unexplained
 from cogs_core.mapping.view import View
 from cogs_core.poses import Pose
+from cogs_core.rendering.conventions import NEAR_PLANE
 from cogs_server.store import Block
 
 _ASTRAY = 0.1  # relative depth
+_MAX_COVER = 20  # squared sizes for each pixel; an agent's come to about 1
 
 
 def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacing: int) -> None:
@@ -23,21 +26,29 @@ def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacin
     exposure = match_exposure(image, view, view.visible & ~missing)
     exposure = own if exposure is None else exposure.cpu()
 
-    u, v = view.camera.project(block.gaussians[:, MEAN])
+    gaussians = _plausible(block.gaussians, view.camera)
+    u, v = view.camera.project(gaussians[:, MEAN])
     column = np.rint(u).clip(0, view.camera.width - 1).astype(int)
     row = np.rint(v).clip(0, view.camera.height - 1).astype(int)
     # The robot's guesses at missing depth give way to better ones.
     depth = view.dense_depth().cpu().numpy()[row, column]
     astray = (view.depth.cpu().numpy()[row, column] == 0) & (depth > 0)
-    astray &= abs(block.gaussians[:, MEAN][:, 2] - depth) > _ASTRAY * depth
-    kept = block.gaussians[missing.cpu().numpy()[row, column] & ~astray]
+    astray &= abs(gaussians[:, MEAN][:, 2] - depth) > _ASTRAY * depth
+    kept = gaussians[missing.cpu().numpy()[row, column] & ~astray]
     kept[:, COLOR] = recolor(torch.from_numpy(kept[:, COLOR]), own, exposure)
     anchor = len(scene.exposures)
     scene.add_keyframes(world_from_camera[None], exposure[None])
     scene.add_gaussians({anchor: kept})
     # The robot left out what its other keyframes covered, and those may have lost it here.
-    gaps = uncovered(scene.draw(world_from_camera, view.camera), view)
+    gaps = uncovered(scene.draw(world_from_camera, view.camera, view.horizon), view)
     scene.add_gaussians({anchor: seed(view, exposure, gaps, spacing)})
+
+
+def _plausible(gaussians: Gaussians, camera: Camera) -> Gaussians:
+    """Return none if they lie so thick that every render of the map would crawl."""
+    size, depth = np.exp(gaussians[:, LOG_SCALE].max(axis=1)), gaussians[:, MEAN][:, 2]
+    covered = np.square(camera.fx * size / np.maximum(depth, NEAR_PLANE), dtype=float).sum()
+    return gaussians if covered < _MAX_COVER * camera.width * camera.height else gaussians[:0]
 
 
 def centre_exposures(scene: Scene) -> None:

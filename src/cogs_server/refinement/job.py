@@ -16,8 +16,12 @@ from cogs_server.graph.placement import place
 from cogs_server.model import Keyframe, among
 from cogs_server.refinement.pose_optimiser import PoseOptimiser, pose_rate
 from cogs_server.refinement.pose_priors import PosePriors
-from cogs_server.refinement.refiner import Refiner, planned_steps
+from cogs_server.refinement.refiner import Refiner
+from cogs_server.refinement.schedule import Schedule
+from cogs_server.refinement.team import Team
 from cogs_server.store import Store
+
+_SETBACKS = 0.2, 0.5  # progress of the keyframes that overlap new ones, and of those beyond
 
 
 class Job:
@@ -30,24 +34,32 @@ class Job:
         view_of: Callable[[Keyframe], View],
         settings: Refinement,
         device: torch.device,
+        team: Team,
+        steps: int | None = None,
     ) -> None:
         self._store, self._component, self._view_of = store, component, view_of
-        self._settings, self._device = settings, device
-        self.anchors = anchors_of(store, component)
-        self.steps_left = self._committed_at = planned_steps(settings, len(self.anchors))
+        self._settings, self._device, self._team = settings, device, team
+        self.anchors, stored = anchors_of(store, component), store.progress()
+        progress = np.array([stored.get(each.id, 0.0) for each in self.anchors])
+        self._schedule, self._has_changed = Schedule(progress, settings, steps), False
+
+    @property
+    def steps_left(self) -> int:
+        return self._schedule.steps_left
 
     def step(self) -> None:
         self._refiner.step()
-        self.steps_left -= 1
+        self._has_changed = True
 
     def commit(self) -> None:
-        if self._committed_at == self.steps_left:
+        if not (self._has_changed and self._team.leads):
             return
-        scene = self._refiner.snapshot()
+        scene, shares = self._refiner.snapshot(), self._schedule.progress.clip(0, 1).tolist()
         with self._store.transaction():
             write_scene(self._store, self._component, scene, self.anchors)
             self._write_poses(scene.world_from_anchors)
-        self._committed_at = self.steps_left
+            self._store.set_progress({k.id: s for k, s in zip(self.anchors, shares, strict=True)})
+        self._has_changed = False
         if self.steps_left == 0:
             del self._refiner
 
@@ -76,7 +88,19 @@ class Job:
         pairs = among(self._store.constraints("pair"), start)
         priors = PosePriors(pairs, start, self._settings.prior_weight)
         segments = np.array([each.segment for each in anchors])
-        rate = pose_rate(priors, planned_steps(self._settings, len(anchors)) / len(anchors))
+        rate = pose_rate(priors, self._schedule.visits)
         cameras = PoseOptimiser(scene.world_from_anchors, segments, priors, rate)
-        view_of, rng = self._view_of, np.random.default_rng(len(anchors))
-        return Refiner(scene, lambda index: view_of(anchors[index]), cameras, self._settings, rng)
+        view_of, schedule, team = self._view_of, self._schedule, self._team
+        return Refiner(
+            scene, lambda i: view_of(anchors[i]), cameras, schedule, self._settings, team
+        )
+
+
+def reopened(added: list[Keyframe], store: Store) -> dict[int, float]:
+    """Return the progress of keyframes that are new to a map, and of those that they disturb."""
+    before, pairs = store.progress(), [pair.ends for pair in store.constraints("pair")]
+    progress = {each.id: 0.0 for each in added}
+    for share in _SETBACKS:
+        near = {end for ends in pairs if not progress.keys().isdisjoint(ends) for end in ends}
+        progress = {key: min(before[key], share) for key in near & before.keys()} | progress
+    return progress

@@ -8,9 +8,10 @@ robots is left.
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from cogs_core import poses
-from cogs_core.arrays import Array, Float64
+from cogs_core.arrays import Array, Float64, Mask
 from cogs_core.mapping.adam import RowAdam
 from cogs_core.poses import Pose
 from cogs_server.refinement.pose_priors import PosePriors
@@ -19,6 +20,7 @@ POSE_RATE = 2e-4  # radians and metres a step
 # Adam's steps do not shrink with the gradient, and would shake poses that are already very good.
 _SHARE_OF_MISFIT = 0.05
 _ROUNDS_TO_JUDGE = 17  # visits to each keyframe; a map that gets fewer judges worse than the pairs
+_POSES_PER_VIEW, _VIEWS_ON_GPU = 200, 8
 
 
 def pose_rate(priors: PosePriors, rounds: float) -> float:
@@ -40,17 +42,31 @@ class PoseOptimiser:
         self._table = torch.zeros(len(start) + len(pivots), 6, dtype=torch.float64)
         self._adam = RowAdam(self._table)
         self._twists = np.zeros((len(start), 6))  # own and shared together
+        self._pulls: list[Tensor] = []
 
-    def step(self, d_poses: Float64, pace: float) -> None:
-        """Move against the gradient [K, 4, 4] by the entries of `world_from_cameras`."""
+    def pull(self, d_poses: Tensor, pace: float, free: Mask) -> None:
+        """Take one view's gradient [K, 4, 4] by the entries of `world_from_cameras`.
+
+        A move costs what there are poses, and waits for a GPU, so several views may share one.
+        """
+        self._pulls.append(d_poses)
+        views = len(self._pulls)
+        if views > max(len(d_poses) // _POSES_PER_VIEW, 0 if d_poses.is_cpu else _VIEWS_ON_GPU - 1):
+            total, self._pulls = torch.stack(self._pulls).sum(dim=0).cpu().numpy(), []
+            self._move(total, views, pace * views**0.5, free)
+
+    def _move(self, d_poses: Float64, views: int, pace: float, free: Mask) -> None:
         count, table = len(d_poses), self._table.numpy()
         local = self.world_from_cameras[:, :3, :3].swapaxes(1, 2) @ d_poses[:, :3]
         turn = local[:, [2, 0, 1], [1, 2, 0]] - local[:, [1, 2, 0], [2, 0, 1]]
-        # A step sees one view in K, so it takes that share of the priors.
-        own = np.hstack([turn, local[:, :, 3]]) + self._priors.gradient(self._twists) / count
+        # Each view is one of a round's, so it takes that share of the priors.
+        priors = self._priors.gradient(self._twists) * views / free.sum()
+        own = np.hstack([turn, local[:, :, 3]]) + priors
         gradient = np.vstack([own, np.zeros_like(table[count:])])
         np.add.at(gradient, self._shared_row, np.vecmat(own, self._own_from_shared))
-        everyone = torch.arange(len(table))
-        self._adam.step(self._table, everyone, torch.from_numpy(gradient), pace * self._rate)
+        moving = np.concatenate([free, np.ones(len(table) - count, bool)])
+        moving[self._shared_row[~free]] = False
+        rows, pulls = map(torch.from_numpy, (np.flatnonzero(moving), gradient[moving]))
+        self._adam.step(self._table, rows, pulls, pace * self._rate)
         self._twists = table[:count] + np.matvec(self._own_from_shared, table[self._shared_row])
         self.world_from_cameras = self._start @ poses.from_twist(self._twists)

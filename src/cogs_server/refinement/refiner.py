@@ -1,66 +1,65 @@
 """The paper's joint refinement, and its ablations, as one loop."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from cogs_core import poses
 from cogs_core.gaussians import Gaussians, transform_gaussians
-from cogs_core.mapping.optimiser import Optimiser, Step
+from cogs_core.mapping.optimiser import Gradient, Optimiser
 from cogs_core.mapping.scene import Scene
 from cogs_core.mapping.view import View
 from cogs_core.settings import Refinement
-from cogs_server.refinement.detail import missing_detail, supported, unfaded
+from cogs_server.refinement.detail import missing_detail, support, unfaded
 from cogs_server.refinement.fusion import centre_exposures
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
+from cogs_server.refinement.schedule import Schedule
+from cogs_server.refinement.team import ALONE, Team
 
-_STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (4000, 100)}  # in all, and per keyframe
-_FINAL_PACE = 0.03  # of the learning rates
-_DETAIL_AT = 0.1, 0.25, 0.4  # shares of the steps
+_DETAIL_AT = 0.1, 0.25, 0.4  # shares of the progress
 _SWEEP_AT = 0.0, 0.5  # the same, at which floaters are dropped
+_TIDY_AT = 0.05, 0.2, 0.7  # and at which faded Gaussians are, besides
 # Gaussians for each pixel of a keyframe: added at a time, and in the map before adding stops.
 _GROWTH, _CROWDED = 0.005, 0.04
 
 
-def planned_steps(settings: Refinement, keyframes: int) -> int:
-    if settings.mode == "none" or keyframes == 0:
-        return 0
-    # A large map has many keyframes to share the work on each surface; a scrap has few surfaces.
-    base, per_keyframe = _STEPS[settings.effort]
-    return settings.steps or min(base + per_keyframe * keyframes, 8 * per_keyframe * keyframes)
-
-
 class Refiner:
-    """Minimises all keyframes' rendering loss over a scene's Gaussians, exposures and poses."""
+    """Minimises all keyframes' rendering loss over a scene's Gaussians, exposures and poses.
+
+    In a team, each worker finds the gradient of one of its own views, and all apply them all.
+    """
 
     def __init__(
         self,
         scene: Scene,
         view_of: Callable[[int], View],
         cameras: PoseOptimiser,
+        schedule: Schedule,
         settings: Refinement,
-        rng: np.random.Generator,
+        team: Team = ALONE,
     ) -> None:
-        self._scene, self._view_of, self._mode, self._rng = scene, view_of, settings.mode, rng
-        self._map, self._cameras = Optimiser(scene, settings, rng), cameras
-        self._planned, self._taken = planned_steps(settings, len(scene.exposures)), 0
-        self._round: list[int] = []  # keyframes still to be visited
-        self._detail_at, self._sweep_at = list(_DETAIL_AT), list(_SWEEP_AT)
+        self._scene, self._view_of, self._cameras = scene, view_of, cameras
+        self._schedule, self._mode, self._team = schedule, settings.mode, team
+        self._rng = np.random.default_rng([len(scene.exposures), team.rank])
+        self._map = Optimiser(scene, settings, self._rng)
+        self._turns: list[tuple[int | None, ...]] = []  # each worker's keyframe, for each step
+        self._losses: list[Tensor] = []  # of this round
         self._detail: dict[int, Gaussians] | None = None  # gathered over one round
+        self._is_repeat = False
 
     def step(self) -> None:
-        progress = self._taken / self._planned
-        if not self._round:
-            self._begin_round(progress)
-        keyframe, pace = self._round.pop(), _FINAL_PACE**progress
-        view, pose = self._view_of(keyframe), self._cameras.world_from_cameras[keyframe]
-        step = self._map.step(keyframe, view, pose, pace)
-        if self._detail is not None:
-            self._detail[keyframe] = self._find_detail(keyframe, view, step)
-        if self._mode != "map-only":
-            self._move_poses(keyframe, step, pace)
-        self._taken += 1
+        if not self._turns:
+            self._begin_round()
+        turn, pace = self._turns.pop(), self._round.pace(len(self._losses))
+        gathered = map(self._team.gather, self._look(turn[self._team.rank]))
+        for keyframe, *parts in zip(turn, *gathered, strict=True):
+            if keyframe is not None:
+                self._descend(keyframe, Gradient(*parts), pace)
+        if not self._turns:
+            self._end_round()
 
     def snapshot(self) -> Scene:
         """Return the map as it stands, with its anchors at the refined poses."""
@@ -69,30 +68,60 @@ class Refiner:
         centre_exposures(scene)
         return scene
 
-    def _move_poses(self, keyframe: int, step: Step, pace: float) -> None:
+    def _look(self, turn: int | None) -> Gradient:
+        keyframe = turn or 0  # an idle worker still has to answer the others
+        view, pose = self._view_of(keyframe), self._cameras.world_from_cameras[keyframe]
+        gradient, image = self._map.gradient(keyframe, view, pose)
+        if self._detail is not None and turn is not None:
+            self._detail[keyframe] = self._find_detail(keyframe, view, image)
+        return gradient
+
+    def _descend(self, keyframe: int, gradient: Gradient, pace: float) -> None:
+        self._map.descend(keyframe, gradient, pace)
+        self._schedule.note_visit(keyframe)
+        self._losses.append(gradient.loss)
+        if self._mode == "map-only":
+            return
         # Pose-dependent Gaussians ride on their anchors, so a view pulls on every keyframe that it
         # draws from. In `world` mode they stay put, and it pulls only on itself.
-        d_poses = step.d_anchors if self._mode == "pd" else step.d_anchors.zero_()
-        d_poses[keyframe] += step.d_camera
-        self._cameras.step(d_poses.cpu().numpy(), pace)
+        d_poses = gradient.d_anchors if self._mode == "pd" else gradient.d_anchors.zero_()
+        d_poses[keyframe] += gradient.d_camera
+        self._cameras.pull(d_poses, pace, self._round.members)
         if self._mode == "pd":
             self._scene.world_from_anchors = self._cameras.world_from_cameras
 
-    def _begin_round(self, progress: float) -> None:
-        scene = self._scene
-        kept = unfaded(scene.gaussians)
-        if self._sweep_at and progress >= self._sweep_at[0]:
-            kept = kept[torch.isin(kept, supported(scene, self._view_of))]
-            self._sweep_at.pop(0)
-        self._map.reshape(kept, self._detail or {})
-        self._detail = {} if self._detail_at and progress >= self._detail_at[0] else None
-        self._detail_at = [share for share in self._detail_at if share > progress]
-        self._round = self._rng.permutation(len(self._scene.exposures)).tolist()
+    def _begin_round(self) -> None:
+        self._round, self._losses, workers = self._schedule.next_round(), [], self._team.size
+        shares = ([k for k in self._round.order if k % workers == i] for i in range(workers))
+        self._turns = list(zip_longest(*shares))
+        if self._is_repeat:
+            return
+        if self._round.passes(_SWEEP_AT):
+            self._drop_floaters()
+        if self._round.passes(_SWEEP_AT + _TIDY_AT):
+            self._map.reshape(unfaded(self._scene.gaussians), {})
+        self._detail = {} if self._round.passes(_DETAIL_AT) else None
 
-    def _find_detail(self, keyframe: int, view: View, step: Step) -> Gaussians:
+    def _end_round(self) -> None:
+        if self._detail is not None:
+            found = {k: v for each in self._team.share(self._detail) for k, v in each.items()}
+            self._map.reshape(unfaded(self._scene.gaussians), dict(sorted(found.items())))
+            self._detail = None
+        loss = torch.cat(self._losses).mean().item()
+        self._is_repeat = self._schedule.note_end(self._round, loss)
+
+    def _drop_floaters(self) -> None:
+        """Drop the round's Gaussians that more of its keyframes saw through than saw."""
+        scene, members = self._scene, self._round.members
+        own = filter(self._team.owns, np.flatnonzero(members).tolist())
+        votes = torch.stack(self._team.gather(support(scene, own, self._view_of))).sum(dim=0)
+        in_round = torch.from_numpy(members).to(scene.device)[scene.anchors]
+        scene.drop(((votes < 0) & in_round).nonzero()[:, 0])
+
+    def _find_detail(self, keyframe: int, view: View, image: Tensor) -> Gaussians:
         scene, pixels = self._scene, view.depth.numel()
         crowded = len(scene.gaussians) > _CROWDED * pixels * len(scene.exposures)
         count = 0 if crowded else int(_GROWTH * pixels)
-        detail = missing_detail(step.image, view, scene.exposures[keyframe], count, self._rng)
+        detail = missing_detail(image, view, scene.exposures[keyframe], count, self._rng)
         pose = self._cameras.world_from_cameras[keyframe]
         return transform_gaussians(poses.invert(scene.world_from_anchors[keyframe]) @ pose, detail)

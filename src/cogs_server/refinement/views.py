@@ -1,21 +1,22 @@
 """Keyframes as refinement sees them: without what moved, and with a guess at missing depth."""
 
 from dataclasses import replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import torch
+from cachetools import LRUCache, cached
 
 from cogs_core.alignment.intruders import enlarge
 from cogs_core.arrays import Float32, Mask
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.mapping.view import View
+from cogs_core.transfer import upload
 from cogs_server.model import Keyframe, odometry
 from cogs_server.refinement.stereo import guess_depth
 from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
 
-_CACHED = 400  # of 2.5 MB each at 640x480
+_CACHED_BYTES = 600e6
 _LEVEL, _STEREO_WITNESSES = 1, 3  # keyframes before and after
 
 
@@ -31,7 +32,7 @@ class Views:
     def __init__(self, store: Store, surfaces: Surfaces, device: torch.device) -> None:
         self._store, self._surfaces, self._device = store, surfaces, device
         self._findings: dict[int, _Findings] = {}
-        self._cached = lru_cache(_CACHED)(self._load)
+        self._cached = cached(LRUCache(_CACHED_BYTES, lambda view: view.nbytes))(self._load)
 
     def __call__(self, keyframe: Keyframe) -> View:
         return self._cached(keyframe, self._find(keyframe).witnesses)
@@ -42,15 +43,16 @@ class Views:
 
     def _find(self, keyframe: Keyframe) -> _Findings:
         surfaces, found = self._surfaces, self._findings.get(keyframe.id)
-        if found is None or found.witnesses != surfaces.witnesses(keyframe):
-            others = [k for k in surfaces.around(keyframe, _STEREO_WITNESSES) if k != keyframe]
+        witnesses = len(surfaces.neighbours(keyframe))
+        if found is None or found.witnesses != witnesses:
+            others = surfaces.neighbours(keyframe, _STEREO_WITNESSES)
             levels = [(surfaces.full(k).levels[_LEVEL], odometry(k, keyframe)) for k in others]
             guess = guess_depth(surfaces.full(keyframe).levels[_LEVEL], levels)
-            found = _Findings(surfaces.witnesses(keyframe), surfaces.intruders(keyframe), guess)
+            found = _Findings(witnesses, surfaces.intruders(keyframe), guess)
             self._findings[keyframe.id] = found
         return found
 
     def _load(self, keyframe: Keyframe, _witnesses: int) -> View:
         frame, (_, intruders, guess) = self._store.images(keyframe.id), self._find(keyframe)
         view = View.of(frame, keyframe.lens, self._device, enlarge(intruders, frame.depth))
-        return replace(view, guessed_depth=torch.from_numpy(guess).to(self._device))
+        return replace(view, guessed_depth=upload(guess, self._device))

@@ -1,4 +1,4 @@
-"""Writing the store out as trajectories and PLY files."""
+"""Writing the store out as trajectories, PLY files and reports."""
 
 from itertools import groupby
 from pathlib import Path
@@ -9,12 +9,18 @@ import torch
 
 from cogs_core import poses
 from cogs_core.arrays import Float64
+from cogs_core.devices import CPU
 from cogs_core.poses import TUM_COLUMNS, Pose
+from cogs_core.settings import Settings
+from cogs_core.stopwatch import Stopwatch
 from cogs_server.components import Component, Track, largest_first, read_scene, trajectory_of
-from cogs_server.result.folder import COMPONENTS, KEYFRAMES, PLY, STATES, TRAJECTORIES
+from cogs_server.result.folder import COMPONENTS, KEYFRAMES, PAGE, PLY, STATES, TRAJECTORIES
 from cogs_server.result.gallery import Comparison, Gallery
+from cogs_server.result.origins import credit, read_origins
+from cogs_server.result.page import write_page
 from cogs_server.result.plan import Plan, draw_plan
 from cogs_server.result.ply import write_ply
+from cogs_server.result.report import Report, problems_of
 from cogs_server.store import FrameState, Store
 
 
@@ -27,13 +33,48 @@ class Exported(NamedTuple):
     comparisons: list[Comparison]
 
 
-def export(store: Store, gallery: Gallery, out: Path) -> list[Exported]:
+def export(
+    store: Store,
+    gallery: Gallery,
+    out: Path,
+    settings: Settings,
+    device: torch.device,
+    clock: Stopwatch,
+    problems: list[str],
+) -> Report:
+    """Write all of a result but its store."""
+    with clock("export"):
+        parts = _export_components(store, gallery, out)
+    keyframes, counts, traffic = store.keyframes(), store.frame_counts(), store.traffic()
+    components = [part.robots for part in parts]
+    report = Report(
+        components=components,
+        segments=len({keyframe.segment for keyframe in keyframes.values()}),
+        keyframes=len(keyframes),
+        gaussians=parts[0].gaussians if parts else 0,
+        frames={robot: taken for robot, taken, _ in counts},
+        tracked={robot: tracked for robot, _, tracked in counts},
+        bytes_sent={robot: each.total() for robot, each in traffic.items()},
+        bytes_by_kind={robot: dict(each) for robot, each in traffic.items()},
+        seconds=clock.seconds(),
+        device=device.type,
+        settings=settings.model_dump(),
+        problems=problems + problems_of(components, store.frame_states()),
+    )
+    credit(report, read_origins(store))
+    report.write(out)
+    comparisons = [each for part in parts for each in part.comparisons]
+    write_page(out / PAGE, report, [part.plan for part in parts], comparisons)
+    return report
+
+
+def _export_components(store: Store, gallery: Gallery, out: Path) -> list[Exported]:
     """Write all components, the largest first."""
     exported, index_of, loops = [], {}, store.constraints("loop")
     for index, (component, tracks) in enumerate(largest_first(store)):
         folder, index_of[component.id] = out / COMPONENTS / str(index) if index else out, index
         _export_tracks(component, tracks, folder)
-        scene, anchors = read_scene(store, component, torch.device("cpu"))
+        scene, anchors = read_scene(store, component, CPU)
         write_ply(folder / PLY, gaussians := scene.in_world())
         plan = draw_plan(component, tracks, gaussians, component.upheld(loops))
         comparisons = gallery.compare(store, scene, anchors)
@@ -68,4 +109,6 @@ def _export_states(frames: list[FrameState], index_of: dict[int, int], folder: P
 def write_trajectory(path: Path, stamps: Float64, world_from_cameras: Pose) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     table = np.column_stack([stamps, poses.to_tum(world_from_cameras)])
-    np.savetxt(path, table[stamps.argsort()], ["%.6f"] + ["%.9f"] * 7, header=TUM_COLUMNS)
+    np.savetxt(
+        path, table[stamps.argsort(stable=True)], ["%.6f"] + ["%.9f"] * 7, header=TUM_COLUMNS
+    )

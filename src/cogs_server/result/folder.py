@@ -1,5 +1,9 @@
 """The names in a result folder, and how a new result takes the place of an old one."""
 
+import fcntl
+import glob
+import os
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +14,8 @@ from cogs_core.errors import InputError
 STORE, REPORT, PAGE, PLY = "map.sqlite", "report.json", "report.html", "map.ply"
 TRAJECTORIES, KEYFRAMES, STATES, COMPONENTS = "trajectories", "keyframes", "states", "components"
 EXPORTS = REPORT, PAGE, PLY, TRAJECTORIES, KEYFRAMES, STATES, COMPONENTS
-RESULT = STORE, f"{STORE}-journal", *EXPORTS
+RESULT = *EXPORTS, f"{STORE}-journal", STORE  # the store last: it makes a result complete
+DRAFT, IN_USE, _SCRATCH = ".draft", ".in-use", ".unfinished-"
 
 
 def refuse_to_overwrite(
@@ -23,14 +28,53 @@ def refuse_to_overwrite(
 
 
 @contextmanager
+def occupying(folder: Path, marks_failure: bool = False) -> Iterator[None]:
+    """Keep other writers out. The mark stays if this process is killed or, if asked, fails."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / IN_USE).open("a") as mark:
+        try:
+            fcntl.flock(mark, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"Another Co-GS process is writing {folder}. Stop it, or choose another folder."
+            ) from None
+        for abandoned in folder.glob(f"{_SCRATCH}*"):
+            shutil.rmtree(abandoned)
+        try:
+            yield
+            marks_failure = False
+        finally:
+            if not marks_failure:
+                (folder / IN_USE).unlink(missing_ok=True)
+
+
+@contextmanager
 def replacing(folder: Path, names: Sequence[str] = RESULT) -> Iterator[Path]:
     """Yield an empty draft folder. If all goes well, its `names` then replace those of `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".unfinished-", dir=folder) as temporary:
-        draft = Path(temporary)
-        yield draft
+    with TemporaryDirectory(prefix=_SCRATCH, dir=folder) as temporary:
+        yield Path(temporary)
+        publish(Path(temporary), folder, names)
+
+
+def publish(draft: Path, folder: Path, names: Sequence[str]) -> None:
+    """Move files in this order. After a crash, each is whole: either the old one or the new."""
+    for name in names:
+        for path in *(draft / name).rglob("*"), *draft.glob(glob.escape(name)):
+            _flush(path)
+    with TemporaryDirectory(prefix=_SCRATCH, dir=folder) as discarded:
         for name in names:
-            if (folder / name).exists():
-                (folder / name).rename(draft / f"old-{name}")
-            if (draft / name).exists():
-                (draft / name).rename(folder / name)
+            old, new = folder / name, draft / name
+            if old.exists() and not (old.is_file() and new.is_file()):
+                old.rename(Path(discarded) / name)
+            if new.exists():
+                new.replace(old)
+    _flush(folder)
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

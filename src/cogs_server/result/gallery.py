@@ -16,7 +16,7 @@ _MOST, _EVERY = 6, 6  # keyframes that are shown, and that one of them stands fo
 
 class Comparison(NamedTuple):
     keyframe: Keyframe
-    before: Bytes  # RGB, like the others
+    before: Bytes | None  # RGB, like the others
     after: Bytes
     photo: Bytes
 
@@ -27,21 +27,29 @@ class Gallery:
 
     def note_fusion(self, scene: Scene, anchors: list[Keyframe], added: int) -> None:
         """Picture some of the keyframes that were just added, which are the last anchors."""
-        count = min(-(-added // _EVERY), _MOST)
-        for index in (len(anchors) - added * (np.arange(count) + 0.5) / count).astype(int):
+        for index in _spread(len(anchors), added):
             self._before.setdefault(anchors[index], _picture(scene, anchors, index))
         while len(self._before) > _MOST:  # thins out the one nearest to the one before it
             shown = sorted(self._before, key=lambda each: each.id)
             del self._before[shown[1 + int(np.diff([each.id for each in shown]).argmin())]]
 
     def compare(self, store: Store, scene: Scene, anchors: list[Keyframe]) -> list[Comparison]:
+        shown = [i for i, each in enumerate(anchors) if each in self._before]
+        if not self._before:  # an earlier run fused the map
+            shown = _spread(len(anchors), len(anchors))
         return [
             Comparison(
-                each, self._before[each], _picture(scene, anchors, i), store.images(each.id).color
+                anchors[i], self._before.get(anchors[i]), _picture(scene, anchors, i),
+                store.images(anchors[i].id).color,
             )
-            for i, each in enumerate(anchors)
-            if each in self._before
-        ]
+            for i in shown
+        ]  # fmt: skip
+
+
+def _spread(anchors: int, last: int) -> list[int]:
+    """Choose a few of the last anchors."""
+    count = min(-(-last // _EVERY), _MOST)
+    return [int(anchors - last * (i + 0.5) / count) for i in range(count)]
 
 
 def _picture(scene: Scene, anchors: list[Keyframe], index: int) -> Bytes:

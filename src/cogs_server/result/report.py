@@ -1,6 +1,7 @@
 """`report.json`."""
 
 from collections import Counter
+from itertools import pairwise
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -24,6 +25,7 @@ class Report(BaseModel):
     sources: dict[str, Path] = {}  # each robot's recording; none for live robots
     holdout: int | None = None
     selection: dict[str, object] = {}  # which part of the recordings was read, and how
+    other_selections: dict[str, dict[str, object]] = {}  # of robots that were added with another
     bytes_by_kind: dict[str, dict[str, int]] = {}  # of each robot's messages
     problems: list[str] = []
 
@@ -42,7 +44,14 @@ class Report(BaseModel):
 
 def problems_of(components: list[list[str]], frames: list[FrameState]) -> list[str]:
     lost = Counter(frame.robot for frame in frames if not frame.is_tracked)
-    return [f"{robot}: tracking was lost in {count} frames." for robot, count in lost.items()] + [
+    problems = [f"{robot}: tracking was lost in {count} frames." for robot, count in lost.items()]
+    odd = Counter(b.robot for a, b in pairwise(frames) if a.robot == b.robot and b.stamp <= a.stamp)
+    problems += [
+        f"{robot}: stamps repeat or go back {count} times. The map is sound, but a stamp in its "
+        "trajectory may stand for several frames."
+        for robot, count in odd.items()
+    ]
+    return problems + [
         f"Frames of {', '.join(robots)} could not be joined to the main map. "
         f"They are mapped in {COMPONENTS}/{index}."
         for index, robots in enumerate(components[1:], start=1)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import rclpy
@@ -39,17 +40,18 @@ def local_fleet(logs: Path | None = None, discovery: str = "LOCALHOST") -> Itera
     os.environ["ROS_DOMAIN_ID"] = str(random.choice(_DOMAINS))
     os.environ.update(dds_environment())
     rclpy.init(args=[], signal_handler_options=SignalHandlerOptions.NO)
-    fleet = Fleet(logs)
-    try:
-        yield fleet
-    finally:
-        fleet.close()
-        rclpy.shutdown()
+    with TemporaryDirectory() as outboxes:
+        fleet = Fleet(logs, Path(outboxes))
+        try:
+            yield fleet
+        finally:
+            fleet.close()
+            rclpy.shutdown()
 
 
 class Fleet:
-    def __init__(self, logs: Path | None) -> None:
-        self.node = Node("cogs_fleet")
+    def __init__(self, logs: Path | None, outboxes: Path) -> None:
+        self.node, self.outboxes = Node("cogs_fleet"), outboxes
         self.status = Status()  # the server's latest
         self._logs = logs
         self._running: dict[Child, str] = {}
@@ -63,7 +65,8 @@ class Fleet:
 
     def agent(self, *prefix: str, **parameters: object) -> Child:
         name = f"agent-{parameters.get('robot', 'unnamed')}"
-        return self._start(name, prefix, "cogs_agent.node", *_ros_arguments(parameters))
+        arguments = _ros_arguments({"outbox": self.outboxes} | parameters)
+        return self._start(name, prefix, "cogs_agent.node", *arguments)
 
     def player(self, source: Path, robot: str, *options: str, prefix: Iterable[str] = ()) -> Child:
         arguments = "play", str(source), "--robot", robot, *options
@@ -94,6 +97,12 @@ class Fleet:
         for child in children if interrupt else ():
             child.send_signal(signal.SIGINT)
         self.wait_until(lambda: all(child.poll() == 0 for child in children), 3600)
+
+    def kill(self, child: Child) -> None:
+        """End a child as a dead battery would."""
+        del self._running[child]
+        child.kill()
+        child.wait()
 
     def close(self) -> None:
         for child in self._running:

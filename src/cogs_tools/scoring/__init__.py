@@ -1,5 +1,6 @@
 """`cogs eval`: a result against its recordings. Only this package reads ground truth."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import cache, partial
@@ -73,20 +74,25 @@ def evaluate(
 
 
 def _find_recordings(result: Path, report: Report, sources: Sequence[Path]) -> dict[str, Recording]:
-    selection = Selection.model_validate(report.selection)
-    opened = cache(lambda *paths: open_recordings(paths, selection, checked=False))
-    recordings = {robot: each for robot, each in opened(*sources).items() if robot in report.frames}
+    @cache
+    def opened(selection: Selection, *paths: Path) -> dict[str, Recording]:
+        return open_recordings(paths, selection, checked=False)
+
+    def selection_of(robot: str) -> Selection:
+        return Selection.model_validate(report.other_selections.get(robot, report.selection))
+
+    named = opened(selection_of(""), *sources)
+    recordings = {r: opened(selection_of(r), *sources)[r] for r in named if r in report.frames}
     used = {each.path for each in recordings.values()}
-    if stray := next(
-        (name for name, each in opened(*sources).items() if each.path not in used), None
-    ):
+    if stray := next((name for name, each in named.items() if each.path not in used), None):
         robots = ", ".join(report.frames)
         raise InputError(f"No robot is called {stray!r}. Name its source like one of {robots}.")
     for robot in sorted(report.frames.keys() - recordings.keys()):
         path = report.sources.get(robot)
-        inside = opened(path) if path and path.exists() else {}
+        inside = opened(selection_of(robot), path) if path and path.exists() else {}
         # Where names clashed, the robot's has a folder's in front of the recording's own.
-        names = [name for name in inside if len(inside) == 1 or f"-{robot}".endswith(f"-{name}")]
+        own = f"-{robot}", re.sub(r"-\d+$", "", f"-{robot}")  # or a number, from --extend, after it
+        names = [n for n in inside if len(inside) == 1 or any(o.endswith(f"-{n}") for o in own)]
         if not names:
             raise InputError(
                 f"Cannot find the recording of robot {robot!r}. After {result}, "

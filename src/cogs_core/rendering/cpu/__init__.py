@@ -6,13 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cogs_core.arrays import Float32
 from cogs_core.camera import Camera
 from cogs_core.kernels.threads import in_parallel
 from cogs_core.rendering.conventions import CHANNELS
 from cogs_core.rendering.cpu.binning import bin_splats
 from cogs_core.rendering.cpu.blending import blend, blend_backward
-from cogs_core.rendering.cpu.culling import cull
 from cogs_core.rendering.cpu.projection import project
 from cogs_core.rendering.cpu.projection_gradients import project_backward
 from cogs_core.rendering.cpu.splats import GRADIENT_SIZE, SPLAT_SIZE, TILE
@@ -23,13 +21,6 @@ def rasterise(
 ) -> Tensor:
     image: Tensor = _Rasterise.apply(gaussians, anchors, camera_from_anchors, camera)  # type: ignore[no-untyped-call]
     return image[:, : camera.height, : camera.width]
-
-
-def in_frustum(
-    gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, sides: Float32
-) -> Tensor:
-    parts = in_parallel(cull, *_arrays(gaussians, anchors, camera_from_anchors), sides)
-    return torch.from_numpy(np.concatenate(parts))
 
 
 def _arrays(*tensors: Tensor) -> list[Any]:

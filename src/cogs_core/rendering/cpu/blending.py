@@ -1,6 +1,6 @@
 """Front-to-back alpha blending of each tile, and its gradients.
 
-A tile is cut into blocks of 4x2 pixels, one pixel in each lane, and a splat visits only the blocks
+A tile is cut into blocks four pixels wide, one pixel in each lane, and a splat visits only those
 under its bounds. A finished pixel keeps its transmittance with the sign flipped.
 
 The backward pass runs front to back as well. For each pixel it keeps the part of
@@ -12,7 +12,7 @@ import numpy as np
 from cogs_core.arrays import Float32
 from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
-from cogs_core.kernels.lanes import LOG2_E, WIDTH, Lanes, load, store, total, where
+from cogs_core.kernels.lanes import LOG2_E, WIDE, Lanes, load_wide, store, where
 from cogs_core.rendering.conventions import ALPHA, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 from cogs_core.rendering.cpu.binning import Bins, splat_of
 from cogs_core.rendering.cpu.splats import (
@@ -33,9 +33,10 @@ from cogs_core.rendering.cpu.splats import (
 )
 
 # A block's state is one set of lanes for each of the four features, and then these.
-_TRANSMITTANCE, _HIDDEN = 4 * WIDTH, 5 * WIDTH
-_BLOCK = 6 * WIDTH
-_COLUMNS, _ROWS = TILE // 4, TILE // 2  # of blocks, which are stored column by column
+_TRANSMITTANCE, _HIDDEN = 4 * WIDE, 5 * WIDE
+_BLOCK = 6 * WIDE
+_HEIGHT = WIDE // 4  # pixels
+_COLUMNS, _ROWS = TILE // 4, TILE // _HEIGHT  # of blocks, which are stored column by column
 _LOOKAHEAD = 4  # entries; in depth order, splats lie all over memory
 
 
@@ -47,16 +48,16 @@ def blend(worker: int, workers: int, splats: Float32, bins: Bins, image: Float32
         left, top = _corner(tile, image)
         state[:] = 0
         for at in range(0, len(state), _BLOCK):
-            store(state, at + _TRANSMITTANCE, 1)
+            store(state, at + _TRANSMITTANCE, lanes.broadcast_wide(1))
         for entry in range(bins.tile_starts[tile], bins.tile_starts[tile + 1]):
             _blend_splat(splats, _fetch(splats, bins, entry), left, top, state)
         for block in range(_COLUMNS * _ROWS):
             at = block * _BLOCK
             for plane in range(ALPHA + 1):
-                value = load(state, at + plane * WIDTH)
+                value = load_wide(state, at + plane * WIDE)
                 value = 1 - lanes.absolute(value) if plane == ALPHA else value
-                upper, lower = _block_pixels(image, plane, left, top, block)
-                lanes.store_halves(image, upper, lower, value)
+                corner = _block_corner(image, plane, left, top, block)
+                lanes.store_block(image, corner, image.shape[2], value)
 
 
 @kernel
@@ -74,14 +75,14 @@ def blend_backward(
     for tile in range(worker, len(bins.tile_starts) - 1, workers):
         left, top = _corner(tile, image)
         for block in range(_COLUMNS * _ROWS):
-            at, hidden = block * _BLOCK, lanes.broadcast(0)
+            at, hidden = block * _BLOCK, lanes.broadcast_wide(0)
             for plane in range(ALPHA + 1):
-                upper, lower = _block_pixels(image, plane, left, top, block)
-                value = lanes.load_halves(image, upper, lower)
-                gradient = lanes.load_halves(d_image, upper, lower)
+                corner = _block_corner(image, plane, left, top, block)
+                value = lanes.load_wide_block(image, corner, image.shape[2])
+                gradient = lanes.load_wide_block(d_image, corner, image.shape[2])
                 hidden += gradient * (value - 1 if plane == ALPHA else value)
-                store(state, at + plane * WIDTH, gradient)
-            store(state, at + _TRANSMITTANCE, 1)
+                store(state, at + plane * WIDE, gradient)
+            store(state, at + _TRANSMITTANCE, lanes.broadcast_wide(1))
             store(state, at + _HIDDEN, hidden)
         for entry in range(bins.tile_starts[tile], bins.tile_starts[tile + 1]):
             index = _fetch(splats, bins, entry)
@@ -97,16 +98,16 @@ def _blend_splat(splats: Float32, index: int, left: int, top: int, state: Float3
     red, green, blue, depth = _features(splats, index)
     first_column, end_column, first_row, end_row = _blocks(splats, index, left, top)
     for column in range(first_column, end_column):
-        dx, dy = _offsets(splats, index, left + 4 * column, top + 2 * first_row)
+        dx, dy = _offsets(splats, index, left + 4 * column, top + _HEIGHT * first_row)
         falloff = _falloff(splats, index, dx)
         for block in range(column * _ROWS + first_row, column * _ROWS + end_row):
             at = block * _BLOCK
             weight = _absorb(state, at, _alpha(falloff, dy))
-            store(state, at, load(state, at) + weight * red)
-            store(state, at + WIDTH, load(state, at + WIDTH) + weight * green)
-            store(state, at + 2 * WIDTH, load(state, at + 2 * WIDTH) + weight * blue)
-            store(state, at + 3 * WIDTH, load(state, at + 3 * WIDTH) + weight * depth)
-            dy += 2
+            store(state, at, load_wide(state, at) + weight * red)
+            store(state, at + WIDE, load_wide(state, at + WIDE) + weight * green)
+            store(state, at + 2 * WIDE, load_wide(state, at + 2 * WIDE) + weight * blue)
+            store(state, at + 3 * WIDE, load_wide(state, at + 3 * WIDE) + weight * depth)
+            dy += _HEIGHT
 
 
 @inline
@@ -114,47 +115,46 @@ def _blend_splat_backward(
     splats: Float32, index: int, left: int, top: int, state: Float32, out: Float32, slot: int
 ) -> None:
     red, green, blue, depth = _features(splats, index)
-    d_red = d_green = d_blue = d_depth = zero = lanes.broadcast(0)
+    d_red = d_green = d_blue = d_depth = zero = lanes.broadcast_wide(0)
     # Moments, about the splat's centre, of the gradient of log(alpha).
     m = m_x = m_y = m_xx = m_xy = m_yy = zero
     first_column, end_column, first_row, end_row = _blocks(splats, index, left, top)
     for column in range(first_column, end_column):
-        dx, dy = _offsets(splats, index, left + 4 * column, top + 2 * first_row)
+        dx, dy = _offsets(splats, index, left + 4 * column, top + _HEIGHT * first_row)
         falloff = _falloff(splats, index, dx)
         column_m = column_m_y = zero
         for block in range(column * _ROWS + first_row, column * _ROWS + end_row):
             at = block * _BLOCK
             alpha = _alpha(falloff, dy)
-            by_red, by_green = load(state, at), load(state, at + WIDTH)
-            by_blue, by_depth = load(state, at + 2 * WIDTH), load(state, at + 3 * WIDTH)
+            by_red, by_green = load_wide(state, at), load_wide(state, at + WIDE)
+            by_blue, by_depth = load_wide(state, at + 2 * WIDE), load_wide(state, at + 3 * WIDE)
             worth = (by_red * red + by_green * green) + (by_blue * blue + by_depth * depth)
             odds, weight = alpha / (1 - alpha), _absorb(state, at, alpha)
             d_red, d_green = d_red + weight * by_red, d_green + weight * by_green
             d_blue, d_depth = d_blue + weight * by_blue, d_depth + weight * by_depth
-            hidden = load(state, at + _HIDDEN) - weight * worth
+            hidden = load_wide(state, at + _HIDDEN) - weight * worth
             store(state, at + _HIDDEN, hidden)
             d_log_alpha = where(alpha < MAX_ALPHA, weight * worth - hidden * odds, 0)
             d_log_alpha = where(weight > 0, d_log_alpha, 0)
             column_m += d_log_alpha
             column_m_y += d_log_alpha * dy
             m_yy += d_log_alpha * dy * dy
-            dy += 2
+            dy += _HEIGHT
         m, m_x, m_xx = m + column_m, m_x + column_m * dx, m_xx + column_m * dx * dx
         m_y, m_xy = m_y + column_m_y, m_xy + column_m_y * dx
 
     a, b, c = splats[index, CONIC], splats[index, CONIC + 1], splats[index, CONIC + 2]
-    out[slot, U], out[slot, V] = total(a * m_x + b * m_y), total(b * m_x + c * m_y)
-    out[slot, CONIC], out[slot, CONIC + 2] = total(-0.5 * m_xx), total(-0.5 * m_yy)
-    out[slot, CONIC + 1], out[slot, OPACITY] = -total(m_xy), total(m) / splats[index, OPACITY]
-    out[slot, FEATURES], out[slot, FEATURES + 1] = total(d_red), total(d_green)
-    out[slot, FEATURES + 2], out[slot, FEATURES + 3] = total(d_blue), total(d_depth)
+    d_centre = a * m_x + b * m_y, b * m_x + c * m_y
+    d_shape = -0.5 * m_xx, 0 - m_xy, -0.5 * m_yy, m * (1 / splats[index, OPACITY])
+    in_splat_order = (*d_centre, *d_shape, d_red, d_green, d_blue, d_depth)
+    lanes.store_totals(out, slot * GRADIENT_SIZE, in_splat_order)
 
 
 @inline
 def _falloff(splats: Float32, index: int, dx: Lanes) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Return the opacity, and the base-2 exponent down a column as a quadratic in dy."""
     a, b, c = splats[index, CONIC], splats[index, CONIC + 1], splats[index, CONIC + 2]
-    opacity, curvature = lanes.broadcast(splats[index, OPACITY]), lanes.broadcast(c)
+    opacity, curvature = lanes.broadcast_wide(splats[index, OPACITY]), lanes.broadcast_wide(c)
     return opacity, dx * dx * a * (-0.5 * LOG2_E), dx * b * -LOG2_E, curvature * (-0.5 * LOG2_E)
 
 
@@ -168,7 +168,7 @@ def _alpha(falloff: tuple[Lanes, Lanes, Lanes, Lanes], dy: Lanes) -> Lanes:
 @inline
 def _absorb(state: Float32, at: int, alpha: Lanes) -> Lanes:
     """Pass a block's light through a splat, and return the splat's weight in each pixel."""
-    transmittance = load(state, at + _TRANSMITTANCE)
+    transmittance = load_wide(state, at + _TRANSMITTANCE)
     weight = alpha * transmittance
     left = transmittance - weight
     goes_on = left > MIN_TRANSMITTANCE
@@ -188,15 +188,16 @@ def _blocks(splats: Float32, index: int, left: int, top: int) -> tuple[int, int,
     return (
         max(int(splats[index, LEFT]) - left, 0) >> 2,
         min((int(splats[index, RIGHT]) - left >> 2) + 1, _COLUMNS),
-        max(int(splats[index, TOP]) - top, 0) >> 1,
-        min((int(splats[index, BOTTOM]) - top >> 1) + 1, _ROWS),
+        max(int(splats[index, TOP]) - top, 0) // _HEIGHT,
+        min(max(int(splats[index, BOTTOM]) - top, 0) // _HEIGHT + 1, _ROWS),
     )
 
 
 @inline
 def _offsets(splats: Float32, index: int, x: int, y: int) -> tuple[Lanes, Lanes]:
     """Return where the pixels of the block at (x, y) lie from a splat's centre."""
-    across, down = lanes.pack(0, 1, 2, 3, 0, 1, 2, 3), lanes.pack(0, 0, 0, 0, 1, 1, 1, 1)
+    down = lanes.floor(lanes.count_wide() / 4)
+    across = lanes.count_wide() - 4 * down
     return across + x - splats[index, U], down + y - splats[index, V]
 
 
@@ -228,14 +229,15 @@ def _corner(tile: int, image: Float32) -> tuple[int, int]:
 
 
 @inline
-def _block_pixels(image: Float32, plane: int, left: int, top: int, block: int) -> tuple[int, int]:
-    """Return the offsets in `image` of a block's upper and lower four pixels."""
+def _block_corner(image: Float32, plane: int, left: int, top: int, block: int) -> int:
+    """Return the offset in `image` of a block's first pixel."""
     column, row = divmod(block, _ROWS)
-    upper = (plane * image.shape[1] + top + 2 * row) * image.shape[2] + left + 4 * column
-    return upper, upper + image.shape[2]
+    return int((plane * image.shape[1] + top + _HEIGHT * row) * image.shape[2] + left + 4 * column)
 
 
 @kernel
 def _tile_state() -> Float32:
-    # Numba aligns its arrays to 32 bytes, so no block straddles a cache line.
-    return np.empty(_COLUMNS * _ROWS * _BLOCK, np.float32)
+    """Return room for a tile, in which no set of lanes straddles a cache line."""
+    room = np.empty(_COLUMNS * _ROWS * _BLOCK + WIDE, np.float32)
+    start = -np.int64(room.ctypes.data // 4) % WIDE
+    return room[start : start + len(room) - WIDE]

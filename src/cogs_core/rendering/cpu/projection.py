@@ -142,8 +142,9 @@ def project(
         scatter3(splats, rows, FEATURES, gather3(gaussians, batch_rows(first, end, COLUMNS), COLOR))
         scatter(splats, rows, SPLAT_DEPTH, z)
 
-        # Alpha falls to MIN_ALPHA at this many variances; 2(o - 1)/(o + 1) bounds log(o) above.
-        variances = 4 * (p.opacity - 1) / (p.opacity + 1) - 2 * math.log(MIN_ALPHA)
+        # Alpha falls to MIN_ALPHA at this many variances; log(r) < 2(r - 1)/(r + 1) for r < 1.
+        root = lanes.sqrt(lanes.sqrt(p.opacity))
+        variances = lanes.maximum(16 * (root - 1) / (root + 1) - 2 * math.log(MIN_ALPHA), 0)
         left, right = _pixel_range(u, lanes.sqrt(variances * p.covariance[0]), width)
         top, bottom = _pixel_range(v, lanes.sqrt(variances * p.covariance[2]), height)
         overlap = lanes.minimum(right - left, bottom - top) + 1

@@ -1,0 +1,1 @@
+"""What Co-GS is timed against."""

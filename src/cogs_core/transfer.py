@@ -1,0 +1,11 @@
+"""Handing arrays to a device."""
+
+import torch
+from torch import Tensor
+
+from cogs_core.arrays import Array
+
+
+def upload(array: Array, device: torch.device) -> Tensor:
+    """Queue the copy, without waiting for the device's earlier work. The CPU shares the array."""
+    return torch.from_numpy(array).to(device, non_blocking=True)

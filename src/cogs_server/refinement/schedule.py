@@ -1,0 +1,76 @@
+"""Which keyframes are viewed when, and how boldly.
+
+Each keyframe has its own progress, and those furthest behind go first. New keyframes in a finished
+map therefore cost only their own steps, and a stored map carries on where it stopped.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cogs_core.arrays import Float64, Mask
+from cogs_core.settings import Refinement
+
+_STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (2500, 50)}  # in all, and per keyframe
+_FINAL_PACE = 0.03  # of the learning rates
+_CONVERGED = 0.003  # share of the loss that a round must gain for `best` to repeat it
+_ROUNDING = 1e-6
+
+
+def planned_steps(settings: Refinement, keyframes: int) -> int:
+    """Return the steps that take a map of this many keyframes from start to finish."""
+    if settings.mode == "none" or keyframes == 0:
+        return 0
+    # A large map has many keyframes to share the work on each surface; a scrap has few surfaces.
+    base, per_keyframe = _STEPS[settings.effort]
+    return settings.steps or min(base + per_keyframe * keyframes, 8 * per_keyframe * keyframes)
+
+
+class Round(NamedTuple):
+    """One visit to each of the keyframes that are furthest behind."""
+
+    members: Mask  # [K]
+    order: list[int]
+    start: float  # progress
+    stride: float  # that a visit adds to it
+
+    def passes(self, shares: tuple[float, ...]) -> bool:
+        """Tell whether this is the first round at or past one of some shares of the progress."""
+        return any(0 <= self.start + _ROUNDING - share < self.stride for share in shares)
+
+    def pace(self, visited: int) -> float:
+        return float(_FINAL_PACE ** (self.start + self.stride * visited / self.members.sum()))
+
+
+class Schedule:
+    def __init__(self, progress: Float64, settings: Refinement, steps: int | None = None) -> None:
+        """`progress` [K] runs from 0 to 1. `steps`, if given, are all that it gets to finish."""
+        self.progress, left = progress, float((1 - progress).sum())
+        planned = planned_steps(settings, len(progress))
+        self.visits = steps / left if steps and left else planned / max(len(progress), 1)
+        self.steps_left = round(left * self.visits)
+        self._converges = settings.effort == "best" and not (steps or settings.steps)
+        self._last = np.zeros(0, bool), math.inf  # a round's members, and its loss
+        self._rng = np.random.default_rng(len(progress))
+
+    def next_round(self) -> Round:
+        start, stride = float(self.progress.min()), 1 / self.visits
+        members = self.progress < min(start + stride - _ROUNDING, 1)
+        order = self._rng.permutation(np.flatnonzero(members))[: self.steps_left]
+        return Round(members, order.tolist(), start, stride)
+
+    def note_visit(self, keyframe: int) -> None:
+        self.progress[keyframe] += 1 / self.visits
+        self.steps_left -= 1
+
+    def note_end(self, ended: Round, loss: float) -> bool:
+        """Take a round's mean loss, and tell whether it gained so much that it is repeated."""
+        (members, before), self._last = self._last, (ended.members, loss)
+        gained = np.array_equal(members, ended.members) and loss < (1 - _CONVERGED) * before
+        if repeated := self._converges and gained:
+            self.progress[ended.order] -= ended.stride
+            self.steps_left += len(ended.order)
+        elif self.steps_left == 0 or self.progress.min() >= 1:
+            self.progress[:], self.steps_left = 1, 0
+        return repeated

@@ -1,0 +1,70 @@
+"""The workers that `torchrun` starts, or one alone. Each holds the map, and views its own share."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, distributed
+
+Item = TypeVar("Item")
+
+_PATIENCE = timedelta(hours=12)  # the others wait while the leader merges and exports
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader writes."""
+        return self.rank == 0
+
+    def owns(self, keyframe: int) -> bool:
+        return keyframe % self.size == self.rank
+
+    def gather(self, tensor: Tensor) -> list[Tensor]:
+        """Return every worker's tensor. They may differ in length."""
+        if self.size == 1:
+            return [tensor]
+        lengths = torch.zeros(self.size, dtype=torch.int64)
+        lengths[self.rank] = len(tensor)
+        distributed.all_reduce(lengths)
+        found = [tensor.new_empty(length, *tensor.shape[1:]) for length in lengths.tolist()]
+        found[self.rank] = tensor.contiguous()
+        for work in [distributed.broadcast(x, i, async_op=True) for i, x in enumerate(found)]:
+            work.wait()
+        return found
+
+    def share(self, item: Item) -> list[Item]:
+        """Return every worker's item, once all have come this far."""
+        if self.size == 1:
+            return [item]
+        items: list[Any] = [None] * self.size
+        distributed.all_gather_object(items, item)
+        return items
+
+
+ALONE = Team()
+
+
+@contextmanager
+def join_team() -> Iterator[Team]:
+    """Join the other workers, and take this one's GPU, if `torchrun` started this process."""
+    if "LOCAL_RANK" not in os.environ:
+        yield ALONE
+        return
+    backend = "gloo"
+    if gpus := torch.cuda.device_count():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
+        backend = "cpu:gloo,cuda:nccl"
+    distributed.init_process_group(backend, timeout=_PATIENCE)
+    try:
+        yield Team(distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

@@ -1,0 +1,57 @@
+"""`cogs refine`: more refinement of a result, from its folder alone, by one worker or several."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+from cogs_core.devices import set_up_device
+from cogs_core.errors import InputError
+from cogs_core.kernels.threads import CORES
+from cogs_core.settings import Settings
+from cogs_server.refinement.team import join_team
+from cogs_server.result.folder import STORE
+from cogs_server.result.report import Report
+from cogs_server.server import Server
+from cogs_server.store import Store
+from cogs_tools.draft import Draft, refine_fully
+from cogs_tools.run import untracked_robots
+
+
+def refine(result: Path | str, settings: Settings | None = None) -> Report:
+    """Finish a result's refinement or, if it is finished, take it further."""
+    draft, settings = Draft(Path(result)), settings or Settings()
+    with join_team() as team:
+        threads = settings.threads or max(CORES // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
+        device, steps = set_up_device(settings.device, threads), settings.refinement.steps
+        if not team.leads:
+            team.share("planned")
+            with closing(Store(draft.folder / STORE)) as store:
+                server = Server(store, settings, device, team=team)
+                server.plan(steps)
+                refine_fully(server, quiet=True)
+            team.share("published")
+            return Report.read(draft.out)
+        with draft.open(draft.out, resume=True) as store:
+            _require_a_map(draft, store)
+            server = Server(store, settings, device, team=team)
+            server.merge(final=True)
+            if server.steps_left:
+                server.plan(steps)
+            else:
+                server.refine_further(steps)
+            team.share("planned")
+            refine_fully(server)
+            report = draft.finish(server, store)
+        team.share("published")
+        return report
+
+
+def _require_a_map(draft: Draft, store: Store) -> None:
+    if robots := untracked_robots(store):
+        raise InputError(
+            f"{draft.out} holds a run that has not tracked {', '.join(robots)} yet. "
+            "Repeat its command with --resume."
+        )
+    if not store.keyframes():
+        draft.discard()
+        raise InputError(f"{draft.out} holds no keyframe. Name a result of `cogs run`.")

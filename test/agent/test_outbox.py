@@ -1,0 +1,97 @@
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from cogs_agent.outbox import Outbox
+from cogs_core.errors import InputError
+
+MESSAGES = [np.random.default_rng(number).bytes(10_000) for number in range(20)]
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "robot.sqlite"
+
+
+def fill(outbox, messages):
+    for data in messages:
+        outbox.put(data)
+        outbox.write()
+
+
+def deliver(outbox):
+    sent = list(iter(outbox.fetch, None))
+    for data in sent:
+        outbox.confirm(data)
+    outbox.write()
+    return sent
+
+
+def test_what_was_committed_outlasts_a_kill(path):
+    program = (
+        "import os, pathlib, sys; from cogs_agent.outbox import Outbox\n"
+        "outbox = Outbox(pathlib.Path(sys.argv[1]), 10**6)\n"
+        "for data in b'stored', b'on its way', b'unsent': outbox.put(data)\n"
+        "outbox.write(); outbox.confirm(outbox.fetch()); outbox.fetch(); os.kill(os.getpid(), 9)"
+    )
+    assert subprocess.run([sys.executable, "-c", program, path]).returncode == -9
+    with closing(Outbox(path, 10**6)) as outbox:
+        assert deliver(outbox) == [b"on its way", b"unsent"]
+        assert outbox.backlog == 0
+
+
+def test_at_its_limit_it_says_so_and_drops_only_what_a_server_has(path):
+    with closing(Outbox(path, 55_000)) as outbox:
+        fill(outbox, MESSAGES[:4])
+        deliver(outbox)
+        fill(outbox, MESSAGES[4:9])
+        assert not outbox.is_full
+        fill(outbox, MESSAGES[9:11])
+        assert outbox.is_full
+        assert deliver(outbox) == MESSAGES[4:11]
+        assert not outbox.is_full
+
+
+def test_on_a_full_disk_it_sends_from_memory_and_recovers(path):
+    with closing(Outbox(path, 10**6)) as outbox:
+        fill(outbox, MESSAGES[:2])
+        outbox._db.execute("PRAGMA max_page_count = 1")
+        fill(outbox, MESSAGES[2:5])
+        assert ("full" in outbox.disk_fault, outbox.unwritten) == (True, 30_000)
+        assert deliver(outbox) == MESSAGES[:5]
+        fill(outbox, MESSAGES[5:12])
+        outbox._db.execute("PRAGMA max_page_count = 100000")
+        outbox.write()
+        assert (outbox.disk_fault, outbox.unwritten) == ("", 0)
+    with closing(Outbox(path, 10**6)) as outbox:
+        assert deliver(outbox) == MESSAGES[5:12]
+
+
+def test_after_a_loss_it_tells_what_is_left_and_sends_that_again(path):
+    with closing(Outbox(path, 50_000)) as outbox:
+        assert outbox.resend() is None
+        for data in MESSAGES[:8]:
+            fill(outbox, [data])
+            deliver(outbox)
+        assert "5 of the 8 messages are still on this robot; the oldest 3" in str(
+            outbox.note_loss()
+        )
+    with closing(Outbox(path, 50_000)) as outbox:
+        assert (outbox.last_stored, outbox.resend()) == ("", (8, 5))
+        assert deliver(outbox) == MESSAGES[3:8]
+        assert outbox.resend() is None
+
+
+def test_a_second_agent_and_a_newer_file_are_refused(path, monkeypatch):
+    connect = sqlite3.connect
+    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connect(*a, **k | {"timeout": 0}))
+    with closing(Outbox(path, 1)), pytest.raises(InputError, match="own `robot`"):
+        Outbox(path, 1)
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA user_version = 9")
+    with pytest.raises(InputError, match="Upgrade"):
+        Outbox(path, 1)

@@ -1,0 +1,1 @@
+"""Harnesses that the tests run briefly, and the benchmarks at length."""

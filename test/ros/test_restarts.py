@@ -1,0 +1,85 @@
+"""What a server's default folder, a lost store, a full disk and a changed camera lead to."""
+
+import json
+import resource
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+from cogs_msgs.msg import Chunk
+from cogs_msgs.srv import Resend
+from nav_msgs.msg import Odometry
+
+from cogs_core.ros import names
+from cogs_core.ros.images import stamp_of
+from cogs_tools.simulator import room_camera, route
+from ros_peers import FakeCamera, diagnostics, listen
+from simulated import CAMERA, FRAMES, room
+
+
+@pytest.fixture
+def drive(fleet):
+    camera, heard = FakeCamera(fleet.node, "rover"), listen(fleet, Odometry, "/cogs/rover/odometry")
+
+    def drive(numbers, lens=CAMERA):
+        for number in numbers:
+            frame, stamp = room(0).photograph(lens, route(0, FRAMES)[number]), 100 + number / 30
+            while not (heard and stamp_of(heard[-1]) > stamp - 1e-3):
+                camera.publish(frame, stamp, lens)
+                count, again = len(heard), time.monotonic() + 1
+                fleet.wait_until(lambda: len(heard) > count or time.monotonic() > again)  # noqa: B023
+
+    return drive
+
+
+def test_a_mission_through_a_crash_a_full_disk_and_a_lost_store(
+    fleet, logs, drive, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    health = diagnostics(fleet)
+
+    def wait_for(node, words):
+        fleet.wait_until(lambda: words in health[f"cogs/{node}"].status[0].message, 120)
+
+    def keyframes():
+        return sum(robot.keyframes for robot in fleet.status.robots if robot.joined)
+
+    server, agent = fleet.server(), fleet.agent(robot="rover")
+    drive(range(20))
+    fleet.wait_until(lambda: keyframes() > 3)
+    folder = Path(fleet.status.folder)
+    fleet.kill(server)
+
+    server = fleet.server()  # without `out`, it finds the map that was left open
+    fleet.wait_until(lambda: (logs / "server.log").read_text().count("rover has appeared") == 2)
+    fleet.status.robots.clear()
+    fleet.wait_until(keyframes)
+    before = keyframes()
+    assert (Path(fleet.status.folder), before > 3) == (folder, True)
+
+    unlimited = resource.prlimit(server.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(server.pid, resource.RLIMIT_FSIZE, (100_000, unlimited[1]))
+    drive(range(20, 35))
+    wait_for("server", "Free some disk space")
+    resource.prlimit(server.pid, resource.RLIMIT_FSIZE, unlimited)
+    drive(range(35, FRAMES), room_camera(320, 200))
+    fleet.wait_until(lambda: keyframes() > before + 5)
+
+    chunks = fleet.node.create_publisher(Chunk, names.CHUNKS, 10)
+    twin = fleet.node.create_timer(0.2, lambda: chunks.publish(Chunk(robot="rover", sender="twin")))
+    wait_for("server", "Two agents are called rover")
+    twin.cancel()
+    fleet.finish(agent)
+    fleet.finish(server)
+    whole = json.loads((folder / "report.json").read_text())
+    assert (whole["components"], whole["segments"]) == ([["rover"]], 2)
+
+    shutil.rmtree(folder)
+    server, agent = fleet.server(out=folder), fleet.agent(robot="rover")
+    wait_for("agent/rover", "has lost its store")
+    assert "still on this robot" in fleet.call(Resend, "/cogs/rover/resend").message
+    fleet.finish(agent)
+    fleet.finish(server)
+    again = json.loads((folder / "report.json").read_text())
+    assert all(again[key] == whole[key] for key in ("keyframes", "tracked", "bytes_sent"))
