@@ -22,11 +22,16 @@ def run_measured(*arguments):
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
-def measure(folder, out, options):
-    seconds, gigabytes = run_measured(
-        "run", *robots_of(folder), "--out", out, "--overwrite", "--holdout", "10", *options
+def run_and_score(folder, out, *options):
+    """Return seconds, gigabytes, and the scores of `cogs eval`."""
+    command = "run", *robots_of(folder), "--out", out, "--overwrite", "--holdout", "10", *options
+    return *run_measured(*command), json.loads(
+        subprocess.check_output([COGS, "eval", out, "--json"])
     )
-    scores = json.loads(subprocess.check_output([COGS, "eval", out, "--json"]))
+
+
+def measure(folder, out, options):
+    seconds, gigabytes, scores = run_and_score(folder, out, *options)
     error, keyframes = scores["trajectory"], scores["keyframes"]
     print_row(
         folder.name,

@@ -1,11 +1,13 @@
-"""Check the CUDA back end against the CPU one, and time a refinement step on both.
+"""Check the CUDA back end against the CPU one, and time refinement beside a plain loop.
 
 It runs offline, from a clone: PYTHONPATH=src python benchmarks/back_ends.py. It needs torch, NumPy,
-SciPy, Numba, OpenCV, gsplat, and the small msgspec, pydantic, PyYAML, threadpoolctl and zstandard.
+SciPy, Numba, OpenCV, gsplat, Pillow, and the small cachetools, msgspec, pydantic, PyYAML,
+threadpoolctl and zstandard.
 """
 
 import argparse
 import sys
+import time
 
 import numpy as np
 import torch
@@ -15,7 +17,7 @@ from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
 from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
 from cogs_core.lens import Lens
-from cogs_core.mapping.exposure import EXPOSURE_SIZE
+from cogs_core.mapping.exposure import EXPOSURE_SIZE, expose
 from cogs_core.mapping.loss import rendering_loss
 from cogs_core.mapping.scene import Scene
 from cogs_core.mapping.seeding import seed, uncovered
@@ -26,8 +28,10 @@ from cogs_core.settings import Refinement
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
 from cogs_server.refinement.pose_priors import PosePriors
 from cogs_server.refinement.refiner import Refiner
+from cogs_server.refinement.schedule import Schedule
 from cogs_tools.simulator import Room, room_camera, route
-from common import median_milliseconds, print_header, print_row
+from common import print_header, print_row
+from peers.plain_loop import PlainLoop
 
 CPU = torch.device("cpu")
 LENS = Lens.of(room_camera(640, 480))
@@ -73,18 +77,47 @@ def image_and_gradients(scene, view):
     }  # fmt: skip
 
 
-def refine(scene, views):
-    """Return the milliseconds of a step, and the mean PSNR at the end."""
-    robots, rng = np.repeat([0, 1], len(PATH) // 2), np.random.default_rng(0)
-    cameras = PoseOptimiser(PATH, robots, PosePriors([], dict(enumerate(PATH)), 0))
-    refiner = Refiner(scene, views.__getitem__, cameras, Refinement(steps=STEPS), rng)
-    milliseconds = median_milliseconds(refiner.step, STEPS)  # each waits for its pose gradients
-    scene = refiner.snapshot()
+def refiner_of(scene, views, settings, progress=0.0):
+    start = scene.world_from_anchors
+    robots = np.arange(len(start)) * 2 // len(start)
+    cameras = PoseOptimiser(start, robots, PosePriors([], dict(enumerate(start)), 0))
+    schedule = Schedule(np.full(len(start), progress), settings)
+    return Refiner(scene, views.__getitem__, cameras, schedule, settings)
+
+
+def seconds_for(steps, step, device):
+    wait, start = torch.get_device_module(device).synchronize, time.perf_counter()
+    for _ in range(steps):
+        step()
+    wait()
+    return time.perf_counter() - start
+
+
+@torch.no_grad()
+def mean_psnr(views, draw, exposure_of):
     errors = [
-        (scene.draw(pose, view.camera)[RGB] - view.color / 255).square().mean().item()
-        for pose, view in zip(scene.world_from_anchors, views, strict=True)
+        (expose(draw(i)[RGB], exposure_of(i)) - view.color / 255).square().mean().item()
+        for i, view in enumerate(views)
     ]
-    return milliseconds, -10 * np.log10(errors).mean()
+    return -10 * np.log10(errors).mean()
+
+
+def refine(scene, views):
+    """Return the seconds of our refinement, and the mean PSNR at its end."""
+    refiner = refiner_of(scene, views, Refinement(steps=STEPS))
+    seconds, scene = seconds_for(STEPS, refiner.step, scene.device), refiner.snapshot()
+    poses, exposure_of = scene.world_from_anchors, scene.exposures.__getitem__
+    return seconds, mean_psnr(views, lambda i: scene.draw(poses[i], LENS.pinhole), exposure_of)
+
+
+def refine_plainly(scene, views, wanted):
+    """Return the steps, seconds and PSNR of the first plain run that is as good, or of the last."""
+    for steps in (STEPS * factor for factor in (1, 2, 4)):
+        loop = PlainLoop(scene, views, steps)
+        seconds = seconds_for(steps, loop.step, scene.device)
+        if (psnr := mean_psnr(views, loop.draw, loop.exposure)) >= wanted:
+            break
+    return steps, seconds, psnr
 
 
 def compare(device):
@@ -103,12 +136,14 @@ def compare(device):
         print_row(name, f"{difference:.1e}")
 
     print()
-    print_header("Device", "Refinement step", f"PSNR after {STEPS} steps")
+    print_header("Loop", "Device", "Steps", "Time", "PSNR")
     psnrs = []
     for on, views in sides:
-        milliseconds, psnr = refine(scene_on(on, blocks), views)
-        print_row(on, f"{milliseconds:.1f} ms", f"{psnr:.2f} dB")
+        seconds, psnr = refine(scene_on(on, blocks), views)
+        print_row("Co-GS", on, STEPS, f"{seconds:.1f} s", f"{psnr:.2f} dB")
         psnrs.append(psnr)
+    steps, seconds, psnr = refine_plainly(scene_on(device, blocks), views, psnr)
+    print_row("Plain", device, steps, f"{seconds:.1f} s", f"{psnr:.2f} dB")
     return all(each < TOLERANCE for each in differences.values()) and np.ptp(psnrs) < 0.5
 
 

@@ -1,13 +1,16 @@
-"""Time reading each kind of source, each export of a result, and the command's start."""
+"""Time reading each kind of source, each export of a result, start-up, and the other commands."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 from accuracy import COGS, run_measured
+from cogs_tools.api import load
 from cogs_tools.recordings import open_recording
 from common import median_milliseconds, print_header, print_row
 
@@ -35,6 +38,33 @@ def megabytes(path):
     return f"{sum(each.stat().st_size for each in files) / 1e6:.1f} MB"
 
 
+def until_viewer_draws(result):
+    program = (
+        "from cogs_tools.viewer import *; Viewer(Path(sys.argv[1]), 0, '127.0.0.1', 0).follow()"
+    )
+    command = sys.executable, "-c", f"import os, sys; {program}; os._exit(0)", result
+    return median_milliseconds(lambda: subprocess.check_output(command), 1) / 1000
+
+
+def other_actions(result, source, scratch):
+    """Yield each with its seconds."""
+    yield (
+        "`cogs --help`",
+        median_milliseconds(lambda: subprocess.check_output([COGS, "--help"]), 7) / 1000,
+    )
+    tiny = "run", source, "--frames", ":10", "--effort", "fast", "--out", scratch / "tiny"
+    with patch.dict(os.environ, NUMBA_CACHE_DIR=str(scratch / "kernels")):
+        for title in "the first time", "with kernels cached":
+            yield f"`cogs run` on 10 frames, {title}", run_measured(*tiny, "--overwrite")[0]
+    rendering = "render", result, "--out", scratch / "renders", "--every", "10"
+    yield "`cogs render --every 10`", run_measured(*rendering)[0]
+    yield "`cogs eval`", run_measured("eval", result)[0]
+    yield "`cogs view`, until the map is ready to send", until_viewer_draws(result)
+    yield "`load`, in Python", median_milliseconds(lambda: load(result), 3) / 1000
+    room = load(result)
+    yield "`Map.render`", median_milliseconds(lambda: room.render(room.keyframe_poses[0])) / 1000
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("result", type=Path)
@@ -59,5 +89,7 @@ if __name__ == "__main__":
         for form, name in EXPORTS.items():
             seconds, _ = run_measured("export", arguments.result, form, "--out", scratch / name)
             print_row(f"`cogs export` {form}", f"{seconds:.1f} s", megabytes(scratch / name))
-    start = median_milliseconds(lambda: subprocess.check_output([COGS, "--help"]), 7)
-    print_row("`cogs --help`", f"{start / 1000:.2f} s", "")
+        print()
+        print_header("Action", "Time")
+        for title, seconds in other_actions(arguments.result, arguments.sources[0], scratch):
+            print_row(title, f"{seconds:.2f} s" if seconds < 1 else f"{seconds:.1f} s")

@@ -1,15 +1,25 @@
-"""Time the CPU rasteriser: python benchmarks/rasteriser.py"""
+"""Time the CPU rasteriser, and a whole refinement step beside a plain loop's."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
 
+from back_ends import refiner_of
 from cogs_core.camera import Camera
-from cogs_core.devices import set_up_device
+from cogs_core.devices import CPU, set_up_device
 from cogs_core.gaussians import COLOR, COLUMNS, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
+from cogs_core.lens import Lens
+from cogs_core.mapping.scene import Scene
+from cogs_core.mapping.view import View
 from cogs_core.rendering import render
+from cogs_core.settings import Refinement
+from cogs_tools.simulator import OVERVIEW, Room
 from common import median_milliseconds, print_header, print_row
+from peers.plain_loop import PlainLoop
 
 CAMERA = Camera(640, 480, 525.0, 525.0, 319.5, 239.5)
+KEYFRAMES = 10
 
 
 def scattered_gaussians(count, pixels):
@@ -35,13 +45,25 @@ def time_rasteriser(count, pixels):
         return render(gaussians, anchors, torch.eye(4)[None], pose, CAMERA)
 
     both = median_milliseconds(lambda: torch.autograd.grad(forward(), [gaussians, pose], d_image))
-    print_row(
-        f"{count:,} of {pixels} px", f"{median_milliseconds(forward):.1f} ms", f"{both:.1f} ms"
+    return median_milliseconds(forward), both
+
+
+def time_step(count, pixels):
+    """Return our milliseconds and the plain loop's, at a pace that leaves the sizes as they are."""
+    view = View.of(Room().photograph(CAMERA, OVERVIEW), Lens.of(CAMERA), CPU)
+    scene, views = Scene(CPU), [replace(view, horizon=None)] * KEYFRAMES
+    scene.add_keyframes(np.tile(np.eye(4), (KEYFRAMES, 1, 1)), torch.zeros(KEYFRAMES, 6))
+    scene.add_gaussians(
+        dict(enumerate(np.split(scattered_gaussians(count, pixels).numpy(), KEYFRAMES)))
     )
+    plain = PlainLoop(scene, views, 1000, first_pace=0.03)
+    ours = refiner_of(scene, views, Refinement(steps=10**4), progress=0.99)
+    return median_milliseconds(ours.step), median_milliseconds(plain.step)
 
 
 if __name__ == "__main__":
     set_up_device("cpu")
-    print_header("Visible Gaussians", "Project, bin, sort, blend", "With the backward pass")
-    time_rasteriser(100_000, 1.5)
-    time_rasteriser(300_000, 1.0)
+    print_header("Visible Gaussians", "Render", "With gradients", "Whole step", "Plain step")
+    for count, pixels in (100_000, 1.5), (300_000, 1.0):
+        times = *time_rasteriser(count, pixels), *time_step(count, pixels)
+        print_row(f"{count:,} of {pixels} px", *(f"{each:.1f} ms" for each in times))

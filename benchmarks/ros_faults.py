@@ -14,9 +14,9 @@ CASES = {
     "20% packet loss": Faults(loss=20),
     "200 ms of delay": Faults(delay=200),
     "A 2 Mbit/s link": Faults(rate=2),
-    "A 60 s partition": Faults(partition=60),
+    "A 60 s partition": Faults(partition=60, period=0.3),
     "20 kills of agents": Faults(agent_kills=20),
-    "20 kills of the server": Faults(server_kills=20),
+    "20 kills of the server": Faults(server_kills=20, period=0.5),
     "Loss, delay and 2 Mbit/s together": Faults(loss=20, delay=200, rate=2),
 }
 ATE_TOLERANCE, PSNR_TOLERANCE = 0.2, 1.5  # cm and dB, from the run without faults

@@ -25,6 +25,7 @@ from cogs_server.loops.joining import join_segments
 from cogs_server.loops.jury import Jury
 from cogs_server.loops.verification import compare
 from cogs_server.model import among
+from cogs_server.node.link import piece_of
 from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
 from cogs_tools.ros.fleet import local_fleet
@@ -67,18 +68,18 @@ def through_nodes(sources, out, rate):
             arrived[message.segment.robot, message.frame] = time.monotonic()
 
     def overhear(chunk):
-        piece = delivery.Chunk(chunk.message, chunk.index, chunk.count, chunk.data.tobytes())
-        receiver.take(chunk.sender, piece)
+        if chunk.count:
+            receiver.take(chunk.sender, piece_of(chunk), note_keyframe)
 
     def note_status(status):
         if sum(robot.joined for robot in status.robots) == len(sources):
             joined.append(time.monotonic())
 
-    receiver = delivery.Receiver(note_keyframe)
+    receiver = delivery.Receiver()
     with ExitStack() as stack:
         hosts = {s: stack.enter_context(namespace(2 + i)) for i, s in enumerate(sources)}
         fleet = stack.enter_context(local_fleet(out.parent, discovery="SUBNET"))
-        fleet.node.create_subscription(Chunk, names.CHUNKS, overhear, qos.CHUNKS_IN)
+        fleet.node.create_subscription(Chunk, names.CHUNKS, overhear, qos.DELIVERY)
         fleet.node.create_subscription(Status, "/cogs/status", note_status, qos.LATCHED)
         server = fleet.server(out=out)
         agents = [fleet.agent(*host, robot=source.name) for source, host in hosts.items()]

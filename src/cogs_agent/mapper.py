@@ -10,7 +10,7 @@ import torch
 from cogs_agent.keyframes import Keyframe
 from cogs_agent.submap import Submap
 from cogs_core import poses
-from cogs_core.devices import CPU, OUT_OF_MEMORY
+from cogs_core.devices import CPU, OUT_OF_MEMORY, is_gpu_full
 from cogs_core.frame import Frame
 from cogs_core.mapping.view import View
 from cogs_core.settings import Settings
@@ -34,8 +34,8 @@ class Mapper:
         """Do the most urgent small job, and tell whether there was one."""
         try:
             return self._work()
-        except torch.OutOfMemoryError:
-            if self._device == CPU:
+        except RuntimeError as error:
+            if self._device == CPU or not is_gpu_full(error):
                 raise
             # The keyframes are sent, and the server seeds those whose Gaussians never come.
             log.error(OUT_OF_MEMORY)

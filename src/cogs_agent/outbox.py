@@ -30,6 +30,12 @@ _FORMATS = [
     );
     """
 ]
+# The lock keeps a second agent out.
+_SET_UP = """
+    PRAGMA foreign_keys=ON; PRAGMA secure_delete=OFF; PRAGMA journal_mode=PERSIST;
+    PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT
+"""
+_JOURNAL = 1 << 20  # bytes
 _IN_MEMORY = 64_000_000  # bytes that may wait there while the disk takes none
 _ROOM_AGAIN = 0.9  # of the limit
 
@@ -57,10 +63,10 @@ class Outbox:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds camera images
         try:
             self._db = open_database(path, "outbox", b"COGO", _FORMATS, write=True)
-            # The lock keeps a second agent out. It also keeps the journal's room on a full disk.
-            self._db.executescript(
-                "PRAGMA foreign_keys=ON; PRAGMA locking_mode=EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT"
-            )
+            self._db.executescript(_SET_UP)
+            # Even deleting needs a journal, so its room is taken before the disk can fill up.
+            with suppress(OSError), path.with_name(f"{path.name}-journal").open("ab") as journal:
+                journal.write(bytes(max(_JOURNAL - journal.tell(), 0)))
             self._measure()
         except sqlite3.Error as error:
             remedy = "Check the disk, or move the file away."
@@ -84,7 +90,9 @@ class Outbox:
         return sum(map(len, list(self._unwritten.values())))
 
     def put(self, data: bytes) -> None:
-        self._unwritten[digest_of(data)] = data
+        query, digest = "SELECT 1 FROM messages WHERE digest = ?", digest_of(data)
+        if not self._db.execute(query, [digest]).fetchone():
+            self._unwritten[digest] = data
 
     def write(self) -> None:
         """Commit what was put. While the disk refuses it, it is sent from memory."""
@@ -169,7 +177,7 @@ class Outbox:
         with self._db:
             self._db.execute("BEGIN")
             for digest, data in self._unwritten.items():
-                query = "REPLACE INTO messages (digest, bytes) VALUES (?, ?)"
+                query = "INSERT INTO messages (digest, bytes) VALUES (?, ?)"
                 key = self._db.execute(query, [digest, len(data)]).lastrowid
                 self._db.execute("INSERT INTO contents VALUES (?, ?)", [key, data])
         self._held, self._unsent = self._held + size, self._unsent + size

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from cogs_core.mapping.exposure import EXPOSURE_SIZE, match_exposure
+from cogs_core.mapping.exposure import match_exposure
 from cogs_core.mapping.optimiser import Optimiser
 from cogs_core.mapping.scene import Scene
 from cogs_core.mapping.seeding import make_room, seed, unexplained
@@ -34,7 +34,6 @@ class Submap:
         image = make_room(scene, view, segment_from_camera)
         missing = unexplained(image, view)
         exposure = match_exposure(image, view, view.visible & ~missing)
-        exposure = torch.zeros(EXPOSURE_SIZE) if exposure is None else exposure
         spacing = self._settings.submaps.seed_spacing
         scene.add_keyframes(segment_from_camera[None], exposure[None])
         scene.add_gaussians({len(self): seed(view, exposure, missing, spacing)})

@@ -49,3 +49,9 @@ def cuda_obstacle() -> str | None:
         cause = str(error).strip().partition("\n")[0]
         return f"gsplat, which needs the `cuda` extra and nvcc, failed with '{cause}'"
     return None
+
+
+def is_gpu_full(error: Exception) -> bool:
+    """Only torch's own allocator has an error of its own; CUDA and cuBLAS say it in words."""
+    in_words = "CUDA error: out of memory" in str(error) or "ALLOC_FAILED" in str(error)
+    return isinstance(error, torch.OutOfMemoryError) or in_words

@@ -19,6 +19,7 @@ ROTATION = slice(6, 10)  # quaternion w, x, y, z, of any length
 LOGIT_OPACITY = 10
 COLOR = slice(11, 14)  # RGB in 0..1, the same from every direction
 COLUMNS = 14
+BRIGHTEST = 2.0  # colour may pass 1, for highlights that only the darker exposures resolve
 
 
 def no_gaussians() -> Gaussians:

@@ -11,7 +11,7 @@ from cogs_core.arrays import Array, Float64
 from cogs_core.frame import SHORTEST_STEP
 from cogs_core.mapping.scene import Scene
 from cogs_core.poses import Pose
-from cogs_server.model import Constraint, Keyframe, Placement, among, by_segment
+from cogs_server.model import Constraint, Keyframe, Placement, agreeing, by_segment
 from cogs_server.store import Block, Store
 
 
@@ -31,8 +31,7 @@ class Component:
 
     def upheld(self, loops: list[Constraint]) -> list[Constraint]:
         """Return the loops that lie in the component and agree with it."""
-        placed = {key: placement.refined for key, placement in self.placements.items()}
-        return [loop for loop in among(loops, placed) if not loop.is_off(placed)]
+        return agreeing(loops, {key: each.refined for key, each in self.placements.items()})
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The frames that components are shown in, and where each robot's odometry frame lies in them."""
 
 from collections import defaultdict
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from cogs_core import poses
 from cogs_core.poses import Pose
 from cogs_server.components import Component
-from cogs_server.model import Keyframe
+from cogs_server.model import Keyframe, present_sessions
 
 _LEAD = 5  # keyframes, beyond twice as many, by which another component takes the map's frame
 
@@ -51,17 +52,17 @@ class Layout:
         return shown
 
 
-def locate_robots(shown: list[Shown]) -> dict[str, Whereabouts]:
+def locate_robots(shown: list[Shown], live_sessions: Container[str] = ()) -> dict[str, Whereabouts]:
     sightings = defaultdict(list)
+    present = present_sessions((k for s in shown for k in s.component.keyframes), live_sessions)
     for each in shown:
-        for keyframe in each.component.keyframes:
+        for keyframe in (k for k in each.component.keyframes if k.session in present):
             sightings[keyframe.robot].append((keyframe, each))
     robots = {}
     for robot, seen in sightings.items():
-        session = max(seen, key=lambda pair: pair[0].id)[0].session
         # After lost tracking, only wheel odometry can vouch that the robot is still in the map.
         keyframe, each = max(
-            (pair for pair in seen if pair[0].session == session),
+            seen,
             key=lambda pair: (
                 pair[0].grounding.odom_is_external and pair[1] is shown[0],
                 pair[0].frame,

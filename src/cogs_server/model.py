@@ -1,9 +1,12 @@
 """What the server knows of keyframes, and of the measurements between them."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Literal
+
+import numpy as np
 
 from cogs_core import poses
 from cogs_core.arrays import Float64
@@ -61,11 +64,26 @@ class Constraint:
     def ends(self) -> frozenset[int]:
         return frozenset([self.source, self.target])
 
-    def is_off(self, placed: Poses, metres: float = 0.3, radians: float = 0.175) -> bool:
-        """Tell whether it disagrees with some poses; by default, by more than noise would."""
-        expected = placed[self.target] @ self.target_from_source
-        distance, angle = poses.distance_and_angle(expected, placed[self.source])
-        return bool(distance > metres or angle > radians)
+
+def disagreeing(
+    constraints: Sequence[Constraint], placed: Poses, metres: float = 0.3, radians: float = 0.175
+) -> set[Constraint]:
+    """Return those that disagree with some poses; by default, by more than noise would."""
+    sources, targets, measured = stacked(constraints, placed)
+    distances, angles = poses.distance_and_angle(targets @ measured, sources)
+    return set(compress(constraints, (distances > metres) | (angles > radians)))
+
+
+def agreeing(constraints: Iterable[Constraint], placed: Poses) -> list[Constraint]:
+    """Return those that lie among some poses and agree with them."""
+    off = disagreeing(inside := among(constraints, placed), placed)
+    return [each for each in inside if each not in off]
+
+
+def stacked(constraints: Sequence[Constraint], placed: Poses) -> Pose:
+    """Return [3, N, 4, 4]: the poses of the sources and of the targets, and the measurements."""
+    rows = [(placed[c.source], placed[c.target], c.target_from_source) for c in constraints]
+    return np.reshape(rows, (-1, 3, 4, 4)).swapaxes(0, 1)
 
 
 def by_segment(keyframes: Iterable[Keyframe]) -> dict[int, list[Keyframe]]:
@@ -74,6 +92,12 @@ def by_segment(keyframes: Iterable[Keyframe]) -> dict[int, list[Keyframe]]:
     for keyframe in sorted(keyframes, key=lambda each: (each.segment, each.number)):
         segments[keyframe.segment].append(keyframe)
     return dict(segments)
+
+
+def present_sessions(keyframes: Iterable[Keyframe], live: Container[str]) -> set[str]:
+    """Return each robot's session: a live one if it has a keyframe, else the last to arrive."""
+    in_order = sorted(keyframes, key=lambda each: (each.session in live, each.id))
+    return set({each.robot: each.session for each in in_order}.values())
 
 
 def among(constraints: Iterable[Constraint], placed: Container[int]) -> list[Constraint]:

@@ -6,6 +6,7 @@ import sqlite3
 import numpy as np
 import torch
 
+from cogs_core.devices import is_gpu_full
 from cogs_core.errors import InputError
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.settings import Settings
@@ -17,12 +18,22 @@ from cogs_server.loops.bridging import Bridger
 from cogs_server.loops.finder import LoopFinder
 from cogs_server.loops.joining import join_segments
 from cogs_server.loops.jury import Jury
-from cogs_server.model import Constraint, Keyframe, Placement, Poses, among
+from cogs_server.model import (
+    Constraint,
+    Keyframe,
+    Placement,
+    Poses,
+    agreeing,
+    among,
+    by_segment,
+    disagreeing,
+)
 from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
 
 log = logging.getLogger(__name__)
 
+_NO_ROBOTS_FAULT = InputError, OSError, ImportError, MemoryError, sqlite3.Error
 _ROUNDS = 3  # of measuring pairs and adjusting to them, at most
 _SETTLED = 0.02, np.radians(1)  # metres and radians by which a pair's start may have been off
 
@@ -38,16 +49,14 @@ class Placer:
         self.set_aside: dict[int, Keyframe] = {}  # they stay in the store, for the next start
 
     def place_new_keyframes(self) -> None:
-        """If that fails, place each robot's apart, and set aside those that cannot be."""
+        """If that fails, place each segment's apart, and set aside those that cannot be."""
         placed, everything = self._store.placements(), self._store.keyframes()
         keyframes = {key: each for key, each in everything.items() if key not in self.set_aside}
         if self._succeeds(keyframes):
             return
         sound = {key: everything[key] for key in placed}
-        for robot in {each.robot for key, each in keyframes.items() if key not in placed}:
-            own = {
-                k: each for k, each in keyframes.items() if each.robot == robot and k not in placed
-            }
+        for segment in by_segment(k for k in keyframes.values() if k.id not in placed).values():
+            own = {each.id: each for each in segment}
             if self._succeeds(dict(sorted((sound | own).items()))):
                 sound |= own
             else:
@@ -56,9 +65,9 @@ class Placer:
     def _succeeds(self, keyframes: dict[int, Keyframe]) -> bool:
         try:
             self._place(keyframes)
-        except (InputError, OSError, sqlite3.Error, MemoryError, torch.OutOfMemoryError):
-            raise  # no robot is to blame
-        except Exception:
+        except Exception as error:
+            if isinstance(error, _NO_ROBOTS_FAULT) or is_gpu_full(error):
+                raise
             log.exception("Placing keyframes failed")
             return False
         return True
@@ -112,7 +121,7 @@ class Placer:
     def _sound_loops(self, keyframes: dict[int, Keyframe], rough: Poses) -> list[Constraint]:
         """Leave out the loops that would bend the map, and that their surroundings refute."""
         loops = among(self._store.constraints("loop"), rough)
-        suspects = [loop for loop in loops if loop.is_off(rough)]
+        suspects = list(disagreeing(loops, rough))
         verdicts = parallel_map(lambda loop: self._jury.judge(loop, keyframes), suspects)
         refuted = {loop for loop, v in zip(suspects, verdicts, strict=True) if v.is_refuted}
         return [loop for loop in loops if loop not in refuted]
@@ -127,14 +136,13 @@ class Placer:
         """Measure pairs and adjust to them, again for keyframes that were far from their place."""
         for _ in range(_ROUNDS):
             # Pairs that are far off were measured under a join that has been undone.
-            stored = among(self._store.constraints("pair"), solved)
-            pairs = [each for each in stored if not each.is_off(solved)]
+            pairs = agreeing(self._store.constraints("pair"), solved)
             measured = measure_pairs(waiting, component, solved, pairs, loops, self._surfaces)
             self._keep(measured)
             tied = {each.ends for each in pairs + measured}
             constraints = pairs + measured + [loop for loop in loops if loop.ends not in tied]
             start, solved = solved, adjust_keyframes(component, constraints, solved)
-            moved = {end for each in measured if each.is_off(start, *_SETTLED) for end in each.ends}
+            moved = {end for each in disagreeing(measured, start, *_SETTLED) for end in each.ends}
             if not (waiting := [each for each in component if each.id in moved]):
                 break
         return solved

@@ -2,19 +2,19 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import torch
 
-from cogs_core.devices import CPU, OUT_OF_MEMORY
+from cogs_core.devices import CPU, OUT_OF_MEMORY, is_gpu_full
 from cogs_core.errors import InputError
 from cogs_core.settings import Settings
 from cogs_core.stopwatch import Stopwatch
 from cogs_core.wire.checks import check_message
 from cogs_core.wire.messages import FramesMessage, decode, digest_of
 from cogs_server.components import Component, read_components, read_scene, write_scene
-from cogs_server.model import Keyframe
+from cogs_server.model import Keyframe, present_sessions
 from cogs_server.placing import Placer
 from cogs_server.refinement.fusion import centre_exposures, fuse
 from cogs_server.refinement.job import Job, reopened
@@ -54,6 +54,7 @@ class Server:
         )
         self.bytes_received = Counter({r: each.total() for r, each in store.traffic().items()})
         self.has_news = True  # for `merge`
+        self.live_sessions: Collection[str] = ()  # of the agents that are known to be running
         self._jobs: dict[int, Job] = {}  # by component
         self._faults: list[str] = []
         self._work_on(device)
@@ -145,8 +146,8 @@ class Server:
             try:
                 work()
                 return
-            except torch.OutOfMemoryError:
-                if self._team is not ALONE or self._faults:
+            except RuntimeError as error:
+                if self._team.size > 1 or self._faults or not is_gpu_full(error):
                     raise
         log.error(OUT_OF_MEMORY)
         self._faults.append(OUT_OF_MEMORY)
@@ -189,11 +190,9 @@ class Server:
     def _adopt_orphans(self, final: bool) -> None:
         """Give an empty submap to keyframes whose own will not come. Fusing then seeds them."""
         keyframes, arrived = self._store.keyframes().values(), self._store.fused_into()
-        session_of = {each.robot: each.session for each in keyframes}
+        awaited = () if final else present_sessions(keyframes, self.live_sessions)
         if orphans := [
-            each
-            for each in keyframes
-            if each.id not in arrived and (final or each.session != session_of[each.robot])
+            each for each in keyframes if each.id not in arrived and each.session not in awaited
         ]:
             with self._store.transaction():
                 self._store.add_empty_blocks(orphans)

@@ -68,7 +68,7 @@ def _gsplat() -> Finding:
 
 def _model(name: str) -> Finding:
     try:
-        load_model(name, torch.device("cpu"))
+        load_model(name)
     except InputError as error:
         return Finding("Model", "broken", str(error))
     return Finding("Model", "ok", name)

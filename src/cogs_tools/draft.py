@@ -1,9 +1,10 @@
 """A result in the making. It lies inside its folder, outlasts a crash, and is published whole."""
 
 import shutil
+import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from cogs_core.errors import InputError
@@ -38,16 +39,24 @@ class Draft:
     @contextmanager
     def open(self, base: Path | None, resume: bool) -> Iterator[Store]:
         """Yield the draft's store: as it was left, as a copy of the result `base`, or empty."""
-        if base and not (resume and self.exists()):
+        if base and not resume:
             Store(base / STORE).close()  # a wrong folder is refused before anything is made
         with occupying(self.out):
-            if not (resume and self.exists()):
+            if not resume:
                 self.discard()
                 self.folder.mkdir()
                 if base:
                     self._copy(base)
             with closing(Store(self.folder / STORE, write=True)) as store:
                 yield store
+
+    def finished_request(self) -> object:
+        """Return what the run that made the folder's result was asked, if that is known."""
+        if self.exists() or not (self.out / STORE).exists():
+            return None
+        with closing(Store(self.out / STORE)) as store, suppress(sqlite3.OperationalError):
+            return (store.note(PLAN) or {}).get("request")
+        return None  # format 1 has no notes
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

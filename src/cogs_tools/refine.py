@@ -31,7 +31,7 @@ def refine(result: Path | str, settings: Settings | None = None) -> Report:
                 refine_fully(server, quiet=True)
             team.share("published")
             return Report.read(draft.out)
-        with draft.open(draft.out, resume=True) as store:
+        with draft.open(draft.out, resume=draft.exists()) as store:
             _require_a_map(draft, store)
             server = Server(store, settings, device, team=team)
             server.merge(final=True)

@@ -12,7 +12,7 @@ from cogs_core.settings import Settings
 from cogs_server.result.origins import Origin, add_origins, read_origins
 from cogs_server.result.report import Report
 from cogs_server.store import Store
-from cogs_tools.draft import PLAN
+from cogs_tools.draft import PLAN, Draft
 from cogs_tools.options import Selection
 from cogs_tools.progress import progress
 from cogs_tools.recordings import EVERYTHING, open_recordings
@@ -33,8 +33,6 @@ def run(
     resume: bool = False,
 ) -> Report:
     """Map recordings into the result folder `out`, beside those of the result to `extend`."""
-    session = Session(out, settings, overwrite, extend, resume)
-    session.survives = KeyboardInterrupt, MemoryError, OSError, sqlite3.Error
     recordings = open_recordings([Path(source) for source in sources], selection)
     for robot, recording in recordings.items():  # so that a doubtful unit shows before the wait
         tell_of_problems(robot, recording)
@@ -44,6 +42,11 @@ def run(
         "options for reading": selection.model_dump(),
         "--extend": extend is not None,
     }
+    if resume and Draft(Path(out)).finished_request() == request:
+        log.info("This run has finished already.")
+        return Report.read(Path(out))
+    session = Session(out, settings, overwrite, extend, resume)
+    session.survives = KeyboardInterrupt, MemoryError, OSError, sqlite3.Error
     with session:
         robots = _plan(session.store, request, list(recordings), session.resumes)
         waiting = untracked_robots(session.store)

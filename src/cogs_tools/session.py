@@ -48,7 +48,7 @@ class Session:
         self._robots: dict[str, _Robot] = {}
 
     def __enter__(self) -> Self:
-        load_model(self._settings.loops.model, self._device)  # so that a wrong one shows at once
+        load_model(self._settings.loops.model)  # so that a wrong one shows at once
         with ExitStack() as stack:
             self.store = stack.enter_context(self._draft.open(self._base, self.resumes))
             self._server = Server(self.store, self._settings, self._device, self._clock)

@@ -95,3 +95,20 @@ def test_a_second_agent_and_a_newer_file_are_refused(path, monkeypatch):
         database.execute("PRAGMA user_version = 9")
     with pytest.raises(InputError, match="Upgrade"):
         Outbox(path, 1)
+
+
+def test_on_a_disk_that_is_really_full_stored_messages_give_way(tmp_path):
+    program = (
+        "import os, pathlib; from cogs_agent.outbox import Outbox\n"
+        "outbox = Outbox(pathlib.Path('robot.sqlite'), 10**9)\n"
+        "for _ in range(10): outbox.put(os.urandom(200_000)); outbox.write()\n"
+        "for data in iter(outbox.fetch, None): outbox.confirm(data)\n"
+        "os.system('cat /dev/zero > filler')\n"
+        "for _ in range(5): outbox.put(os.urandom(200_000)); outbox.write(); outbox.write()\n"
+        "assert (outbox.unwritten, outbox.backlog) == (0, 10**6), outbox.disk_fault"
+    )
+    small = "unshare", "--map-root-user", "--mount", "sh", "-c"
+    small += 'mount -t tmpfs -o size=5m none "$0" && cd "$0" && exec "$@"', tmp_path
+    if subprocess.run([*small, "true"]).returncode:
+        pytest.skip("This needs mount namespaces")
+    subprocess.run([*small, sys.executable, "-c", program], check=True)

@@ -106,9 +106,9 @@ class Targets:
         assert len(found) <= MAX_GAUSSIANS
 
     def chunks(self, rng):
-        total = rng.choice([0, 1, 2, 3, delivery.MAX_CHUNKS, 2**32 - 1])
-        data = bytes(rng.choice([0, 1, delivery.CHUNK_BYTES, delivery.CHUNK_BYTES + 1]))
-        chunk = delivery.Chunk(rng.randrange(50), rng.randrange(4), total, data)
+        total = rng.choice([0, 1, 2, 3, delivery.MAX_CELLS, 2**32 - 1])
+        data = bytes(rng.choice([0, 1, delivery.CELL, 16 * delivery.CELL, 10**5]))
+        chunk = delivery.Chunk(0, rng.randrange(50), rng.randrange(4), total, data)
         self._receiver.take(rng.randrange(5000), chunk, len)
 
     def compressed_images(self, rng):

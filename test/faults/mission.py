@@ -44,7 +44,8 @@ class Faults:
     partition: float = 0  # seconds
     agent_kills: int = 0
     server_kills: int = 0
-    steps: int = 600  # of the last refinement
+    period: float = 0.1  # seconds between frames
+    visits: int = 20  # to each keyframe, in the last refinement
 
 
 def run_mission(faults):
@@ -57,7 +58,7 @@ class Mission:
         self._fleet, self._link, self._faults, self._out = fleet, link, faults, out
         self._cameras = [FakeCamera(fleet.node, robot) for robot in ROBOTS]
         self._odometry = [listen(fleet, Odometry, f"/cogs/{robot}/odometry") for robot in ROBOTS]
-        self._agents, self._server = [fleet.agent(robot=r) for r in ROBOTS], self._start_server()
+        self._agents, self._server = list(map(self._start_agent, ROBOTS)), self._start_server()
         self._steps, self._sent_at = [0] * len(ROBOTS), [0.0] * len(ROBOTS)
         self.dropped = 0
 
@@ -78,10 +79,13 @@ class Mission:
         """A robot moves on once its agent has answered, so no outcome hangs on the CPU's speed."""
         heard, waited = self._odometry[index], time.monotonic() - self._sent_at[index]
         answered = heard and stamp_of(heard[-1]) > stamp_at(self._steps[index]) - 1e-3
-        if waited > (0.1 if answered else 1):
+        if waited > (self._faults.period if answered else 1):
             self._steps[index] += bool(answered)
             step, self._sent_at[index] = self._steps[index], time.monotonic()
             self._cameras[index].publish(photograph(index, place_at(step)), stamp_at(step))
+
+    def _start_agent(self, robot):
+        return self._fleet.agent(robot=robot, **{"submaps.keyframes": 3})  # so that many are sent
 
     def _start_server(self):
         return self._fleet.server(*self._link.far, out=self._out, **{"refinement.steps": 50})
@@ -105,7 +109,7 @@ class Mission:
             yield from pause(random.uniform(0, KILL_WITHIN))
             self._fleet.kill(self._agents[index])
             self._steps[index] += 3  # it rolls on, unseen
-            self._agents[index] = self._fleet.agent(robot=ROBOTS[index])
+            self._agents[index] = self._start_agent(ROBOTS[index])
         steps = list(self._steps)
         while any(now < then + 2 for now, then in zip(self._steps, steps, strict=True)):
             yield
@@ -212,7 +216,7 @@ def main(faults):
             for log in scratch.glob("*.log"):
                 print(log.name, log.read_text()[-3000:], sep="\n", file=sys.stderr)
         outcome |= {"seconds": time.monotonic() - start, "dropped": mission.dropped}
-        print(json.dumps(outcome | score(scratch / "map", faults.steps)))
+        print(json.dumps(outcome | score(scratch / "map", faults.visits * outcome["keyframes"])))
 
 
 if __name__ == "__main__":

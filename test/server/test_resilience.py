@@ -226,16 +226,19 @@ def test_a_robot_cannot_speak_for_another(store):
         Server(store, Settings(), CPU).receive(sent(0)[0], "1-0")
 
 
-def test_a_submap_of_giant_gaussians_is_replaced_by_the_servers_own(store):
+def test_a_wild_submap_spoils_neither_speed_nor_colours(store):
     giants = encode_gaussians(np.full((5000, 14), 3, np.float32))
     forged = [
-        changed(each, parts=[changed(part, gaussians=giants) for part in each.parts])
+        changed(
+            each, parts=[changed(part, gaussians=giants, exposure=[9.9] * 6) for part in each.parts]
+        )
         if isinstance(each, SubmapMessage)
         else each
         for each in map(decode, sent(0))
     ]
     serve(store, map(encode, forged))
-    assert read_scene(store, read_components(store)[0], CPU)[0].gaussians[:, 3:6].max() < 0
+    scene = read_scene(store, read_components(store)[0], CPU)[0]
+    assert (scene.gaussians[:, 3:6].max() < 0, scene.exposures.abs().max() < 0.5) == (True, True)
 
 
 def test_what_passes_the_checks_cannot_spoil_the_other_robots(store, tmp_path):

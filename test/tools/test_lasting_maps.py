@@ -94,6 +94,10 @@ def test_a_map_is_extended_on_another_day(sources, tmp_path, capsys):
     assert abs(moved).max() < 0.01
 
     assert cogs("run", sources / "a", "--frames", "30:", "--downscale", 1.5, *extend) is None
+    assert (
+        cogs("run", sources / "a", "--frames", "30:", "--downscale", 1.5, *extend, "--resume")
+        is None
+    )
     assert report(tmp_path / "monday")["components"] == [["a", "a-2"]]
     assert scores(tmp_path / "monday", capsys)["tracked"] == 1
 

@@ -100,6 +100,7 @@ class AgentNode:
     def finish(self) -> None:
         if self._agent:
             self._agent.finish()
+        self._uplink.commit()
         self._log.info("Stopping, once the server has stored the rest. Ctrl-C again stops now.")
         self._uplink.drain(self._settings.linger)
         self._log.info(", ".join(f"{key}: {value}" for key, value in self._figures().items()))

@@ -13,11 +13,13 @@ from cogs_msgs.srv import Resend
 from rclpy.node import Node
 
 from cogs_agent.outbox import Outbox
+from cogs_core.errors import InputError
 from cogs_core.ros import names, qos
 from cogs_core.ros.health import GRACE, NETWORK_ADVICE, Problem, Recent
 from cogs_core.wire import delivery
 
 _GREETING = 2.0  # seconds between the chunks of a robot with nothing to send
+_STALLED = 30.0  # seconds without a message stored
 _NOTICE = 120.0  # seconds for which a loss or a refusal is shown
 
 
@@ -29,37 +31,47 @@ class Uplink:
         self.fresh: deque[bytes] = deque()  # the agent appends its messages here
         self._node, self._robot, self._sender = node, robot, delivery.Sender(outbox.fetch)
         self._answers: deque[Acknowledgement] = deque()
-        self._answered, self._working = threading.Event(), threading.Lock()
-        self._answered_at = self._sent_at = time.monotonic()
+        self._answered, self._working = threading.Event(), threading.RLock()
+        self._answered_at = self._settled_at = self._sent_at = time.monotonic()
         self._refused, self._refusals, self._losses = 0, Recent(_NOTICE), Recent(_NOTICE)
-        self._chunks = node.create_publisher(Chunk, names.CHUNKS, qos.CHUNKS_OUT)
+        self._chunks = node.create_publisher(Chunk, names.CHUNKS, qos.DELIVERY)
         topic = names.robot_topic(robot, "acknowledgements")
-        node.create_subscription(Acknowledgement, topic, self._hear, qos.ACKNOWLEDGEMENTS)
+        node.create_subscription(Acknowledgement, topic, self._hear, qos.DELIVERY)
         self._service = names.robot_topic(robot, "resend")
         node.create_service(Resend, self._service, self._resend)
 
     def work(self) -> None:
         self._answered.wait(0.05)
         self._answered.clear()
+        try:
+            with self._working:
+                self.commit()
+                while self._answers:
+                    self._heed(self._answers.popleft())
+                if self.outbox.backlog <= self._refused:
+                    self._settled_at = time.monotonic()
+                if self._chunks.get_subscription_count():
+                    self._send()
+        except sqlite3.Error as error:
+            raise InputError(
+                f"Cannot read {self.outbox.path}: {error}. Check the disk, or move the file away."
+            ) from None
+
+    def drain(self, patience: float) -> None:
+        """Wait until all is settled, or for `patience` seconds in which the server stores none."""
+        start = time.monotonic()
+        while time.monotonic() < max(start, self._settled_at) + patience:
+            with self._working:
+                if not self.fresh and self.outbox.backlog <= self._refused:
+                    return
+            time.sleep(0.05)
+
+    def commit(self) -> None:
+        """Move the agent's messages to the disk."""
         with self._working:
             while self.fresh:
                 self.outbox.put(self.fresh.popleft())
             self.outbox.write()
-            while self._answers:
-                self._heed(self._answers.popleft())
-            if self._chunks.get_subscription_count():
-                self._send()
-
-    def drain(self, patience: float) -> None:
-        """Wait until all is settled, or for `patience` seconds in which the server stores none."""
-        deadline, backlog = 0.0, -1
-        while True:
-            with self._working:
-                if self.fresh or backlog != self.outbox.backlog:
-                    deadline, backlog = time.monotonic() + patience, self.outbox.backlog
-                if not self.fresh and (backlog <= self._refused or time.monotonic() >= deadline):
-                    return
-            time.sleep(0.05)
 
     def problems(self) -> Iterator[Problem]:
         outbox, kept = self.outbox, "Keyframes are kept until it takes them."
@@ -68,6 +80,9 @@ class Uplink:
             yield Problem(text, stops_work=False)
         elif time.monotonic() - self._answered_at > 2 * GRACE:
             text = f"The server does not answer. {kept} Check its log and the network."
+            yield Problem(text, stops_work=False)
+        elif time.monotonic() - self._settled_at > _STALLED:
+            text = f"The server answers, but stores nothing. {kept} Check its log and its disk."
             yield Problem(text, stops_work=False)
         if outbox.disk_fault:
             yield Problem(
@@ -86,9 +101,9 @@ class Uplink:
         due = self._sender.due(now)
         if self._sender.is_idle and now - self._sent_at > _GREETING:
             due.append(delivery.GREETING)
-        for message, index, count, data in due:
+        for serial, message, index, count, data in due:
             chunk = Chunk(robot=self._robot, sender=self.session, data=array("B", data))
-            chunk.message, chunk.index, chunk.count = message, index, count
+            chunk.serial, chunk.message, chunk.index, chunk.count = serial, message, index, count
             chunk.sent = self._node.get_clock().now().to_msg()
             chunk.last_stored, self._sent_at = self.outbox.last_stored, now
             self._chunks.publish(chunk)
@@ -108,13 +123,17 @@ class Uplink:
                 stops_work=False,
             )
         settled = answer.stored or bool(answer.refusal)
-        data = self._sender.acknowledge(answer.message, answer.index, settled, time.monotonic())
-        if data and answer.stored:
+        data = self._sender.acknowledge(answer.serial, answer.message, settled, time.monotonic())
+        if data is None:
+            return
+        self._settled_at = time.monotonic()
+        if answer.stored:
             self.outbox.confirm(data)
-        elif data:
+        else:
             self._refused += len(data)
             self._refusals.note(
-                f"The server refused a message, which is kept for the next start. {answer.refusal}"
+                f"The server refused a message. {answer.refusal} It stays in {self.outbox.path}, "
+                "and is offered again at each start until that file is removed."
             )
 
     def _resend(self, request: Resend.Request, response: Resend.Response) -> Resend.Response:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cogs_core.gaussians import Gaussians, per_column
+from cogs_core.gaussians import BRIGHTEST, Gaussians, per_column
 from cogs_core.mapping.adam import GaussianAdam, RowAdam
 from cogs_core.mapping.loss import rendering_loss
 from cogs_core.mapping.loss_kernel import BLOCK
@@ -17,12 +17,11 @@ from cogs_core.poses import Pose
 from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 
-_RATES = per_column(mean=5e-4, log_scale=0.15, rotation=0.08, logit_opacity=0.25, color=2e-2)
+RATES = per_column(mean=5e-4, log_scale=0.15, rotation=0.08, logit_opacity=0.25, color=2e-2)
 _DECAY = 1.5e-4
-_EXPOSURE_RATES = [5e-3] * 3 + [1e-3] * 3
+EXPOSURE_RATES = [5e-3] * 3 + [1e-3] * 3
 _LOWER = per_column(-math.inf, math.log(1e-4), -math.inf, logit_opacity=-7, color=0)
-# Colour may pass 1, for highlights that only the darker exposures resolve.
-_UPPER = per_column(math.inf, math.log(0.5), math.inf, logit_opacity=7, color=2)
+_UPPER = per_column(math.inf, math.log(0.5), math.inf, logit_opacity=7, color=BRIGHTEST)
 
 
 class Gradient(NamedTuple):
@@ -43,8 +42,8 @@ class Optimiser:
         self._scene, self._settings, self._rng = scene, settings, rng
         self._gaussians = GaussianAdam(scene.gaussians, _LOWER, _UPPER, _DECAY)
         self._exposures = RowAdam(scene.exposures)
-        self._rates = scene.gaussians.new_tensor(_RATES)
-        self._exposure_rates = scene.gaussians.new_tensor(_EXPOSURE_RATES)
+        self._rates = scene.gaussians.new_tensor(RATES)
+        self._exposure_rates = scene.gaussians.new_tensor(EXPOSURE_RATES)
 
     def gradient(
         self, keyframe: int, view: View, world_from_camera: Pose

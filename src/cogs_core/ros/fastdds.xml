@@ -27,7 +27,7 @@
       </rtps>
     </participant>
 
-    <!-- Chunks travel in datagrams that IP need not split, and lost ones are mended promptly. -->
+    <!-- Chunks travel in datagrams that IP need not split. -->
     <data_writer profile_name="/cogs/chunks">
       <propertiesPolicy>
         <properties>
@@ -37,12 +37,6 @@
           </property>
         </properties>
       </propertiesPolicy>
-      <times>
-        <heartbeatPeriod>
-          <sec>0</sec>
-          <nanosec>100000000</nanosec>
-        </heartbeatPeriod>
-      </times>
     </data_writer>
   </profiles>
 </dds>

@@ -12,8 +12,8 @@ from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
 from cogs_core.lens import MAX_SIDE, Lens
-from cogs_core.wire.image_codecs import describe_image
 from cogs_core.ros.rvl import decode_rvl
+from cogs_core.wire.image_codecs import describe_image
 
 Message = Any
 

@@ -1,11 +1,9 @@
 """Quality of service."""
 
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
-from cogs_core.wire.delivery import WINDOW
+from cogs_core.wire.pacing import MAX_WINDOW
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-# DDS mends the packets that are lost within a chunk, and acknowledgements cover everything else.
-CHUNKS_OUT, CHUNKS_IN = QoSProfile(depth=2 * WINDOW), QoSProfile(depth=64 * WINDOW)
-# Kept, since the first are sent before the robot has discovered their topic.
-ACKNOWLEDGEMENTS = QoSProfile(depth=2 * WINDOW, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+# Chunks and acknowledgements, whose losses `delivery` mends.
+DELIVERY = QoSProfile(depth=4 * MAX_WINDOW, reliability=ReliabilityPolicy.BEST_EFFORT)

@@ -5,7 +5,8 @@ string<=64 robot
 string<=64 sender             # The agent's session: random, and new with each start
 builtin_interfaces/Time sent  # By the robot's clock
 string<=32 last_stored        # Digest of the last message that a server took from this robot
+uint32 serial                 # Counts the sender's chunks, repeats too
 uint32 message                # Counts the sender's messages
-uint32 index                  # Of this chunk in its message
-uint32 count                  # Of chunks in the message; 0 from a robot with nothing to send
-uint8[] data                  # At most 16 KiB
+uint32 index                  # Of its first cell in the message. A cell is 1 KiB.
+uint32 count                  # Of cells in the message; 0 from a robot with nothing to send
+uint8[] data                  # At most 16 cells

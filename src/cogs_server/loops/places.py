@@ -23,7 +23,7 @@ class PlaceRecogniser:
     def describe(self, color: Bytes) -> Float32:
         """Return a unit vector for an RGB image. Views of one place give similar vectors."""
         with _loading:
-            network = load_model(self._model, self._device)
+            network = load_model(self._model).to(self._device)
         small = (cv2.resize(color, _SIZE, interpolation=cv2.INTER_AREA) / 255 - _MEAN) / _DEVIATION
         pixels = torch.tensor(small, dtype=torch.float32, device=self._device).permute(2, 0, 1)
         with torch.inference_mode():
@@ -34,7 +34,7 @@ class PlaceRecogniser:
 
 
 @cache
-def load_model(model: str, device: torch.device) -> Any:
+def load_model(model: str) -> Any:
     from transformers import Dinov2Model  # takes seconds to import
     from transformers.utils import logging
 
@@ -55,4 +55,4 @@ def load_model(model: str, device: torch.device) -> Any:
             f"Cannot load the place recognition model {model!r}: {cause}. Connect to "
             "huggingface.co once, or set loops.model to a folder that holds a DINOv2 model."
         ) from None
-    return network.to(device).eval()
+    return network.eval()

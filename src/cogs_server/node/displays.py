@@ -37,6 +37,7 @@ class Displays:
         self.shown: list[Shown] = []
         self.robots: dict[str, Whereabouts] = {}
         self.merged: tuple[Shown, Scene] | None = None  # as last published
+        self.live_sessions: set[str] = set()
         self.keyframes = Counter[str]()  # by robot
         self._node, self._most = node, settings.cloud_points
         self._layout = Layout(settings.map_frame, origin)
@@ -57,7 +58,7 @@ class Displays:
         if self._layout.origin != (store.note(ORIGIN) or 0):
             store.set_note(ORIGIN, self._layout.origin)
         self.keyframes = Counter(k.robot for each in self.shown for k in each.component.keyframes)
-        self.robots = locate_robots(self.shown)
+        self.robots = locate_robots(self.shown, self.live_sessions)
         self._markers.publish(markers.draw(self.shown, self.robots, store.constraints("loop")))
 
     def show_map(self, store: Store) -> None:

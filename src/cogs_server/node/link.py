@@ -37,7 +37,7 @@ class Link:
         self._answers = cache(self._create_answers)
         self._tf = Broadcaster(node)
         self._status = node.create_publisher(Status, _STATUS, qos.LATCHED)
-        node.create_subscription(Chunk, names.CHUNKS, self._take, qos.CHUNKS_IN)
+        node.create_subscription(Chunk, names.CHUNKS, self._take, qos.DELIVERY)
         every(node, _TF_PERIOD, self._publish_tf)
         every(node, 0.2, self._publish_status)
         Health(node, "cogs/server", self._problems, self._figures)
@@ -70,14 +70,19 @@ class Link:
             return
         if is_new:
             self._node.get_logger().info(f"Robot {chunk.robot} has appeared.")
-        answer = Acknowledgement(sender=chunk.sender, message=chunk.message, index=chunk.index)
+        if chunk.sender not in self._displays.live_sessions:
+            server, live = self._archive.server, {r.session for r in self._roster.robots.values()}
+            server.live_sessions = self._displays.live_sessions = live
+            server.has_news = True
+        answer = Acknowledgement(sender=chunk.sender, serial=chunk.serial, message=chunk.message)
         try:
             if chunk.last_stored and not self._archive.holds(chunk.last_stored):
                 answer.lacks = chunk.last_stored
             if chunk.count:
-                piece = delivery.Chunk(chunk.message, chunk.index, chunk.count, bytes(chunk.data))
                 store = partial(self._archive.receive, robot=chunk.robot)
-                answer.stored = self._receiver.take((chunk.robot, chunk.sender), piece, store)
+                answer.stored = self._receiver.take(
+                    (chunk.robot, chunk.sender), piece_of(chunk), store
+                )
         except InputError as error:
             answer.refusal = str(error)
             robot.refusals.note(f"Refused data from {chunk.robot}: {error}")
@@ -94,7 +99,7 @@ class Link:
 
     def _create_answers(self, robot: str) -> Publisher:
         topic = names.robot_topic(robot, "acknowledgements")
-        return self._node.create_publisher(Acknowledgement, topic, qos.ACKNOWLEDGEMENTS)
+        return self._node.create_publisher(Acknowledgement, topic, qos.DELIVERY)
 
     def _publish_tf(self) -> None:
         stamp = (self._node.get_clock().now() + _TF_LEAD).to_msg()
@@ -145,3 +150,7 @@ class Link:
             "gaussians": self._displays.gaussians,
             "refinement steps left": self._archive.server.steps_left,
         }
+
+
+def piece_of(chunk: Chunk) -> delivery.Chunk:
+    return delivery.Chunk(chunk.serial, chunk.message, chunk.index, chunk.count, bytes(chunk.data))

@@ -23,7 +23,7 @@ from cogs_server.node.archive import Archive, choose_folder
 from cogs_server.node.displays import ORIGIN, Displays
 from cogs_server.node.link import Link
 from cogs_server.node.settings import ServerSettings
-from cogs_server.result.folder import STORE, occupying, refuse_to_overwrite
+from cogs_server.result.folder import DRAFT, STORE, occupying, refuse_to_overwrite
 
 _BETWEEN_MERGES = 0.25  # seconds that refinement gets while keyframes keep coming
 _PUBLISHING_SHARE = 0.1  # of the time, at most
@@ -38,8 +38,12 @@ def run() -> None:
     folder = choose_folder(settings.out)
     if not (folder / STORE).exists():
         refuse_to_overwrite(folder, remedy=f"Its {STORE} is lost. Choose another `out`.")
+    if (folder / DRAFT / STORE).exists():  # finishing it later would drop what robots send now
+        raise InputError(
+            f"{folder} holds an interrupted run. Finish that, or remove {folder / DRAFT}."
+        )
     device = set_up_device(settings.device, settings.threads)
-    load_model(settings.loops.model, device)  # before there is a store to leave behind
+    load_model(settings.loops.model)  # before there is a store to leave behind
     with occupying(folder, marks_failure=True):
         archive, log = Archive(folder, settings, device), node.get_logger()
         if keyframes := len(archive.store.keyframes()):
@@ -100,8 +104,7 @@ class ServerNode:
             yield
         except sqlite3.OperationalError as error:
             self._link.note_disk_fault(error)
-            self._archive.server.has_news, self._published = True, (-1, -1)
-            self._retry_at = time.monotonic() + _RETRY
+            self._published, self._retry_at = (-1, -1), time.monotonic() + _RETRY
 
     def _progress(self) -> tuple[int, int]:
         return self._steps, self._archive.server.bytes_received.total()
@@ -112,6 +115,9 @@ class ServerNode:
             self._archive.server.place_keyframes()
             self._displays.show_poses(self._archive.store)
             self._archive.server.fuse_submaps(final)
+        except sqlite3.Error:
+            self._archive.server.has_news = True
+            raise
         finally:
             self._link.merging, self._merge_at = False, time.monotonic() + _BETWEEN_MERGES
         self._published = -1, -1

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from cogs_core.camera import Camera
-from cogs_core.gaussians import COLOR, LOG_SCALE, MEAN, Gaussians
+from cogs_core.gaussians import BRIGHTEST, COLOR, LOG_SCALE, MEAN, Gaussians
 from cogs_core.mapping.exposure import LOG_GAIN, OFFSET, match_exposure
 from cogs_core.mapping.scene import Scene
 from cogs_core.mapping.seeding import make_room, seed, uncovered, unexplained
@@ -22,9 +22,7 @@ def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacin
     """Add a keyframe, with those of its Gaussians that show something new."""
     image = make_room(scene, view, world_from_camera)
     missing = unexplained(image, view)
-    own = torch.from_numpy(block.exposure)
     exposure = match_exposure(image, view, view.visible & ~missing)
-    exposure = own if exposure is None else exposure.cpu()
 
     gaussians = _plausible(block.gaussians, view.camera)
     u, v = view.camera.project(gaussians[:, MEAN])
@@ -35,7 +33,8 @@ def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacin
     astray = (view.depth.cpu().numpy()[row, column] == 0) & (depth > 0)
     astray &= abs(gaussians[:, MEAN][:, 2] - depth) > _ASTRAY * depth
     kept = gaussians[missing.cpu().numpy()[row, column] & ~astray]
-    kept[:, COLOR] = recolor(torch.from_numpy(kept[:, COLOR]), own, exposure)
+    colors, own = torch.from_numpy(kept[:, COLOR]), torch.from_numpy(block.exposure)
+    kept[:, COLOR] = recolor(colors, own, exposure).clamp(0, BRIGHTEST)
     anchor = len(scene.exposures)
     scene.add_keyframes(world_from_camera[None], exposure[None])
     scene.add_gaussians({anchor: kept})

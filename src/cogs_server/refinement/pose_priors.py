@@ -5,7 +5,7 @@ from scipy import sparse
 
 from cogs_core import poses
 from cogs_core.arrays import Float64
-from cogs_server.model import ROBUST_WIDTH, Constraint, Poses
+from cogs_server.model import ROBUST_WIDTH, Constraint, Poses, stacked
 
 
 class PosePriors:
@@ -13,25 +13,25 @@ class PosePriors:
 
     def __init__(self, constraints: list[Constraint], start: Poses, weight: float) -> None:
         index_of = {key: index for index, key in enumerate(start)}
-        blocks, places, misfits = [], [], []
-        self._gradient = np.zeros(6 * len(start))
-        for each in constraints:
-            source_from_target = poses.invert(start[each.source]) @ start[each.target]
-            error = poses.to_twist(poses.invert(source_from_target @ each.target_from_source))
-            misfits.append(np.linalg.norm(error))
-            surprise = error @ each.information @ error
-            information = weight * each.information / (1 + surprise / ROBUST_WIDTH**2)
-            jacobian = np.hstack([np.eye(6), -poses.adjoint(source_from_target)])
-            at = np.add.outer(
-                6 * np.array([index_of[each.source], index_of[each.target]]), range(6)
-            ).ravel()
-            self._gradient[at] += jacobian.T @ information @ error
-            blocks.append(jacobian.T @ information @ jacobian)
-            places.append(at)
-        self.misfit = float(np.median(misfits)) if misfits else np.inf  # radians and metres
-        at = np.reshape(places, (-1, 12)).astype(int)
-        rows, columns = np.repeat(at, 12, axis=1).ravel(), np.tile(at, 12).ravel()
-        self._hessian = sparse.csr_array((np.ravel(blocks), (rows, columns)), (6 * len(start),) * 2)
+        ends = np.reshape(
+            [(index_of[c.source], index_of[c.target]) for c in constraints], (-1, 2, 1)
+        )
+        at, size = (6 * ends.astype(int) + np.arange(6)).reshape(-1, 12), 6 * len(start)
+        sources, targets, measured = stacked(constraints, start)
+        source_from_target = poses.invert(sources) @ targets
+        errors = poses.to_twist(poses.invert(source_from_target @ measured))
+        # In radians and metres.
+        self.misfit = float(np.median(np.linalg.norm(errors, axis=1))) if constraints else np.inf
+
+        information = np.reshape([each.information for each in constraints], (-1, 6, 6))
+        surprise = np.vecdot(errors, np.matvec(information, errors))
+        information = information * (weight / (1 + surprise / ROBUST_WIDTH**2))[:, None, None]
+        by_target = -poses.adjoint(source_from_target)
+        jacobians = np.concatenate([np.broadcast_to(np.eye(6), by_target.shape), by_target], axis=2)
+        weighted = jacobians.mT @ information
+        self._gradient = np.bincount(at.ravel(), np.matvec(weighted, errors).ravel(), size)
+        places = np.repeat(at, 12, axis=1).ravel(), np.tile(at, 12).ravel()
+        self._hessian = sparse.csr_array(((weighted @ jacobians).ravel(), places), (size, size))
 
     def gradient(self, twists: Float64) -> Float64:
         """Return the cost's gradient [K, 6] where the keyframes have moved by `twists` [K, 6]."""

@@ -13,9 +13,9 @@ from cogs_core.arrays import Float64, Mask
 from cogs_core.settings import Refinement
 
 _STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (2500, 50)}  # in all, and per keyframe
-_FINAL_PACE = 0.03  # of the learning rates
+_FINAL_PACE = 0.02  # of the learning rates
 _CONVERGED = 0.003  # share of the loss that a round must gain for `best` to repeat it
-_ROUNDING = 1e-6
+_ROUNDING = 1e-6  # of a stride
 
 
 def planned_steps(settings: Refinement, keyframes: int) -> int:
@@ -37,10 +37,12 @@ class Round(NamedTuple):
 
     def passes(self, shares: tuple[float, ...]) -> bool:
         """Tell whether this is the first round at or past one of some shares of the progress."""
-        return any(0 <= self.start + _ROUNDING - share < self.stride for share in shares)
+        return any(0 <= (self.start - share) / self.stride + _ROUNDING < 1 for share in shares)
 
     def pace(self, visited: int) -> float:
-        return float(_FINAL_PACE ** (self.start + self.stride * visited / self.members.sum()))
+        """Return the share of the learning rates, which falls in a straight line."""
+        progress = min(self.start + self.stride * visited / self.members.sum(), 1)
+        return float(1 - (1 - _FINAL_PACE) * progress)
 
 
 class Schedule:
@@ -56,7 +58,8 @@ class Schedule:
 
     def next_round(self) -> Round:
         start, stride = float(self.progress.min()), 1 / self.visits
-        members = self.progress < min(start + stride - _ROUNDING, 1)
+        members = self.progress < min(start + stride * (1 - _ROUNDING), 1)
+        members[self.progress.argmin()] = True
         order = self._rng.permutation(np.flatnonzero(members))[: self.steps_left]
         return Round(members, order.tolist(), start, stride)
 

@@ -112,10 +112,6 @@ class Store:
                 self._db.execute(f"DELETE FROM {table} WHERE {own}", [robot])
             for table in "segments", "receipts":
                 self._db.execute(f"DELETE FROM {table} WHERE robot = ?", [robot])
-            for table in "descriptors", "progress":
-                self._db.execute(
-                    f"DELETE FROM {table} WHERE keyframe NOT IN (SELECT id FROM keyframes)"
-                )
             self._keyframes = {}
 
     def holds(self, digest: str) -> bool:

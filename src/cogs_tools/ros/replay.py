@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cogs_msgs.srv import Refine
 
-from cogs_server.result.folder import replacing
+from cogs_server.result.folder import occupying, replacing
 from cogs_tools.ros.fleet import local_fleet
 
 log = logging.getLogger(__name__)
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 def replay(sources: dict[str, Path], out: Path, device: str, rate: float) -> None:
     """Play each robot's recording to an agent, and leave the server's refined result in `out`."""
-    with replacing(out) as draft, local_fleet() as fleet:
+    with occupying(out), replacing(out) as draft, local_fleet() as fleet:
         log.info("The nodes are in ROS domain %s", os.environ["ROS_DOMAIN_ID"])
         server = fleet.server(out=draft, device=device)
         agents = [fleet.agent(robot=robot, device=device) for robot in sources]
