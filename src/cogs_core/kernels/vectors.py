@@ -41,3 +41,15 @@ def rotate(rotation: Matrix, a: Vector) -> Vector:
 @inline
 def unrotate(rotation: Matrix, a: Vector) -> Vector:
     return add(add(scale(rotation[0], a[0]), scale(rotation[1], a[1])), scale(rotation[2], a[2]))
+
+
+@inline
+def place(poses: Any, index: int, a: Vector) -> Vector:
+    """Move a point by one of some poses [K, 4, 4]."""
+    return _along(poses, index, 0, a), _along(poses, index, 1, a), _along(poses, index, 2, a)
+
+
+@inline
+def _along(poses: Any, index: int, axis: int, a: Vector) -> Any:
+    row = poses[index, axis, 0], poses[index, axis, 1], poses[index, axis, 2]
+    return dot(row, a) + poses[index, axis, 3]

@@ -9,6 +9,7 @@ from cogs_core.arrays import Array, Float32, Indices
 from cogs_core.camera import Camera
 from cogs_core.gaussians import LOG_SCALE, MEAN, Gaussians
 from cogs_core.kernels.compiling import inline, kernel
+from cogs_core.kernels.vectors import place
 from cogs_core.poses import Pose
 from cogs_core.rendering.conventions import EXTENT, NEAR_PLANE
 
@@ -106,11 +107,8 @@ def _rows_in_view(
 ) -> Array:
     chosen, clusters, count = np.empty(len(spheres), np.int64), 0, 0
     for cluster in range(len(spheres)):
-        x, y, z = (
-            _coordinate(camera_from_anchors, anchors[cluster], spheres, cluster, 0),
-            _coordinate(camera_from_anchors, anchors[cluster], spheres, cluster, 1),
-            _coordinate(camera_from_anchors, anchors[cluster], spheres, cluster, 2),
-        )
+        centre = spheres[cluster, 0], spheres[cluster, 1], spheres[cluster, 2]
+        x, y, z = place(camera_from_anchors, anchors[cluster], centre)
         radius, inside = spheres[cluster, 3], z - NEAR_PLANE
         for i in range(4):
             inside = min(inside, sides[i, 0] * x + sides[i, 1] * y + sides[i, 2] * z)
@@ -122,14 +120,6 @@ def _rows_in_view(
         for row in range(starts[cluster], starts[cluster + 1]):
             rows[count], count = row, count + 1
     return rows
-
-
-@inline
-def _coordinate(poses: Pose, anchor: int, spheres: Float32, cluster: int, axis: int) -> float:
-    total = poses[anchor, axis, 3]
-    for i in range(3):
-        total += poses[anchor, axis, i] * spheres[cluster, i]
-    return float(total)
 
 
 @inline

@@ -19,15 +19,18 @@ _loading = threading.Lock()
 class PlaceRecogniser:
     def __init__(self, model: str, device: torch.device) -> None:
         self._model, self._device = model, device
+        # Where the CPU has it, bfloat16 takes under half the time and hardly changes a rank.
+        has_bfloat16 = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        self._dtype = torch.bfloat16 if has_bfloat16 else torch.float32
 
     def describe(self, color: Bytes) -> Float32:
         """Return a unit vector for an RGB image. Views of one place give similar vectors."""
         with _loading:
-            network = load_model(self._model).to(self._device)
+            network = load_model(self._model).to(self._device, self._dtype)
         small = (cv2.resize(color, _SIZE, interpolation=cv2.INTER_AREA) / 255 - _MEAN) / _DEVIATION
-        pixels = torch.tensor(small, dtype=torch.float32, device=self._device).permute(2, 0, 1)
+        pixels = torch.tensor(small, dtype=self._dtype, device=self._device).permute(2, 0, 1)
         with torch.inference_mode():
-            tokens = network(pixel_values=pixels[None]).last_hidden_state[0]
+            tokens = network(pixel_values=pixels[None]).last_hidden_state[0].float()
         # The class token says what kind of place it is, and the mean patch what is in it.
         parts = torch.nn.functional.normalize(torch.stack([tokens[0], tokens[1:].mean(dim=0)]))
         return np.asarray(parts.flatten().cpu().numpy() / np.sqrt(2), np.float32)
