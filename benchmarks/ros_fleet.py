@@ -68,7 +68,7 @@ def through_nodes(sources, out, rate):
             arrived[message.segment.robot, message.frame] = time.monotonic()
 
     def overhear(chunk):
-        if chunk.count:
+        if chunk.total:
             receiver.take(chunk.sender, piece_of(chunk), note_keyframe)
 
     def note_status(status):

@@ -7,6 +7,7 @@ import numpy as np
 
 from cogs_core.alignment.surface import GRADIENT, INVERSE_DEPTH, NORMAL, Surface
 from cogs_core.arrays import Float32, Float64
+from cogs_core.camera import Intrinsics
 from cogs_core.kernels.compiling import kernel
 from cogs_core.kernels.vectors import dot, scale
 
@@ -26,7 +27,7 @@ def slippery_directions(surface: Surface) -> Float64:
 
 
 @kernel
-def _holds(pixels: Float32, intrinsics: tuple[float, float, float, float]) -> Float64:
+def _holds(pixels: Float32, intrinsics: Intrinsics) -> Float64:
     """Return the directions [N, 3] in which each pixel's face, and its edge, resist motion."""
     fx, fy, cx, cy = intrinsics
     holds, count = np.empty((2 * pixels.shape[0] * pixels.shape[1], 3)), 0

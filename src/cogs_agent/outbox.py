@@ -62,7 +62,7 @@ class Outbox:
         self._cursor = 0
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds camera images
         try:
-            self._db = open_database(path, "outbox", b"COGO", _FORMATS, write=True)
+            self._db = open_database(path, "outbox", b"COGO", _FORMATS, write=True, patience=1)
             self._db.executescript(_SET_UP)
             # Even deleting needs a journal, so its room is taken before the disk can fill up.
             with suppress(OSError), path.with_name(f"{path.name}-journal").open("ab") as journal:

@@ -6,6 +6,8 @@ import numpy as np
 
 from cogs_core.arrays import Array, Float64, Mask
 
+Intrinsics = tuple[float, float, float, float]  # fx, fy, cx, cy, as kernels take them
+
 
 @dataclass(frozen=True)
 class Camera:
@@ -26,7 +28,7 @@ class Camera:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
 
     @property
-    def intrinsics(self) -> tuple[float, float, float, float]:
+    def intrinsics(self) -> Intrinsics:
         return float(self.fx), float(self.fy), float(self.cx), float(self.cy)
 
     def halved(self) -> "Camera":

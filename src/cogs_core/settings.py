@@ -73,9 +73,9 @@ class Refinement(Section):
     mode: Mode = "pd"
     """`pd`: Gaussians follow their anchors. `world`: they do not. `map-only`: poses are fixed."""
     effort: Effort = "normal"
-    """How long to refine: `fast`, `normal` or `best`."""
+    """How long to refine: `fast`, `normal`, or `best`, which runs to convergence."""
     steps: int | None = Field(default=None, ge=1)
-    """Steps for each component, in place of the number that `effort` gives."""
+    """Steps for each component, in place of what `effort` would take."""
     ssim_weight: float = Field(default=0.2, ge=0, le=1)
     """SSIM's share of the colour loss; the rest is Huber's."""
     depth_weight: float = Field(default=0.5, ge=0)

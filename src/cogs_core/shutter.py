@@ -11,7 +11,7 @@ import numpy as np
 
 from cogs_core.alignment.surface import Planes, inverse
 from cogs_core.arrays import Float32, Float64
-from cogs_core.camera import Camera
+from cogs_core.camera import Camera, Intrinsics
 from cogs_core.frame import Frame
 from cogs_core.kernels.compiling import kernel
 from cogs_core.lens import resample
@@ -83,7 +83,7 @@ def _smooth(inverse_depth: Float32) -> Float32:
 @kernel
 def _displace(
     inverse_depth: Float32,
-    intrinsics: tuple[float, float, float, float],
+    intrinsics: Intrinsics,
     velocity: Float64,
     delay: float,
     readout: float,

@@ -127,6 +127,8 @@ class Server:
 
     def release_memory(self) -> None:
         """Free what only merging needs."""
+        if self.steps_left:
+            self._view.prepare([each for job in self._jobs.values() for each in job.anchors])
         self._surfaces.release()
 
     def export(self, folder: Path) -> Report:

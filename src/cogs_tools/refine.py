@@ -23,6 +23,8 @@ def refine(result: Path | str, settings: Settings | None = None) -> Report:
     with join_team() as team:
         threads = settings.threads or max(CORES // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
         device, steps = set_up_device(settings.device, threads), settings.refinement.steps
+        if len(set(team.share(device.type))) > 1:
+            raise InputError("Some workers have a GPU and some have none. Pass --device to all.")
         if not team.leads:
             team.share("planned")
             with closing(Store(draft.folder / STORE)) as store:

@@ -86,9 +86,7 @@ def test_after_a_loss_it_tells_what_is_left_and_sends_that_again(path):
         assert outbox.resend() is None
 
 
-def test_a_second_agent_and_a_newer_file_are_refused(path, monkeypatch):
-    connect = sqlite3.connect
-    monkeypatch.setattr(sqlite3, "connect", lambda *a, **k: connect(*a, **k | {"timeout": 0}))
+def test_a_second_agent_and_a_newer_file_are_refused(path):
     with closing(Outbox(path, 1)), pytest.raises(InputError, match="own `robot`"):
         Outbox(path, 1)
     with closing(sqlite3.connect(path)) as database:

@@ -80,6 +80,11 @@ def test_a_slow_link_is_used_and_not_swamped(loss, delay, share):
     assert sent < 1.2 * size / (1 - loss) ** 2
 
 
+def test_a_link_that_takes_seconds_still_delivers():
+    messages = [bytes(200 * CELL)]
+    assert deliver(messages, np.random.default_rng(0), delay=4)[0] == messages
+
+
 def test_without_answers_little_is_repeated_and_all_is_kept():
     sender = sender_of([bytes(1000 * CELL)])
     sent = [sum(len(chunk.data) for chunk in sender.due(now)) for now in range(100)]

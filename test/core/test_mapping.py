@@ -128,6 +128,13 @@ def test_a_view_touches_only_what_it_may_show_and_loses_nothing():
     scene.add_gaussians({1: block, 0: hidden})
     assert len(scene.visible(OVERVIEW, CAMERA, view.horizon)[0]) < 1.1 * count
 
+    through_slats = simulated.room().photograph(CAMERA, OVERVIEW)
+    through_slats.depth[:, ::4] = 0
+    assert (
+        len(scene.visible(OVERVIEW, CAMERA, View.of(through_slats, LENS, CPU).horizon)[0])
+        > 1.9 * count
+    )
+
     aside = OVERVIEW @ poses.from_twist(np.array([0.2, 0.5, 0.1, 0.1, 0, 0.3]))
     assert len(scene.visible(aside, CAMERA)[0]) < 1.5 * count
     frames = map(torch.from_numpy, (scene.world_from_anchors, aside))

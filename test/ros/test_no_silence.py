@@ -97,7 +97,7 @@ def test_the_server_names_what_it_lacks_and_survives_what_it_refuses(fleet, heal
     chunks = fleet.node.create_publisher(Chunk, names.CHUNKS, 10)
 
     def refuses(robot, cause):
-        chunks.publish(Chunk(robot=robot, sender="s", count=1, data=b"COGS\x09"))
+        chunks.publish(Chunk(robot=robot, sender="s", total=1, data=b"COGS\x09"))
         return cause in health["cogs/server"].status[0].message
 
     fleet.wait_until(lambda: refuses("../up", "cannot name a robot"))

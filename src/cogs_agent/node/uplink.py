@@ -101,9 +101,14 @@ class Uplink:
         due = self._sender.due(now)
         if self._sender.is_idle and now - self._sent_at > _GREETING:
             due.append(delivery.GREETING)
-        for serial, message, index, count, data in due:
+        for serial, message, position, total, data in due:
             chunk = Chunk(robot=self._robot, sender=self.session, data=array("B", data))
-            chunk.serial, chunk.message, chunk.index, chunk.count = serial, message, index, count
+            chunk.serial, chunk.message, chunk.position, chunk.total = (
+                serial,
+                message,
+                position,
+                total,
+            )
             chunk.sent = self._node.get_clock().now().to_msg()
             chunk.last_stored, self._sent_at = self.outbox.last_stored, now
             self._chunks.publish(chunk)

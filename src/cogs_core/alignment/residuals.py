@@ -12,13 +12,12 @@ import numpy as np
 
 from cogs_core.alignment.surface import CHANNELS, GRADIENT, INTENSITY, INVERSE_DEPTH, NORMAL, Level
 from cogs_core.arrays import Float32, Float64
+from cogs_core.camera import Intrinsics
 from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.lanes import WIDTH, Lanes, lane, where
 from cogs_core.kernels.vectors import Vector, add, cross, dot, rotate, scale, unrotate
 from cogs_core.poses import Pose
-
-Intrinsics = tuple[float, float, float, float]
 
 _STUDENT = 4.0  # degrees of freedom of the residuals' t-distribution
 _NEAR_NOISE = 0.5  # m^2; depth noise is proportional to this plus the range squared

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from cogs_core.arrays import Array, Float32, Float64
-from cogs_core.camera import Camera
+from cogs_core.camera import Camera, Intrinsics
 from cogs_core.frame import Frame
 from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
@@ -133,7 +133,7 @@ def _halve(intensity: Float32, inverse_depth: Float32, focal: float) -> tuple[Fl
 
 
 @kernel
-def _normals(inverse_depth: Float32, intrinsics: tuple[float, float, float, float]) -> Float32:
+def _normals(inverse_depth: Float32, intrinsics: Intrinsics) -> Float32:
     fx, fy, cx, cy = intrinsics
     height, width = inverse_depth.shape
     normals = np.empty((height, width, 3), np.float32)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cogs_core.arrays import Array, Float32, Indices
-from cogs_core.camera import Camera
+from cogs_core.camera import Camera, Intrinsics
 from cogs_core.gaussians import LOG_SCALE, MEAN, Gaussians
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.vectors import place
@@ -102,7 +102,7 @@ def _rows_in_view(
     spheres: Float32,
     camera_from_anchors: Pose,
     sides: Array,
-    intrinsics: tuple[float, float, float, float],
+    intrinsics: Intrinsics,
     horizon: Float32,
 ) -> Array:
     chosen, clusters, count = np.empty(len(spheres), np.int64), 0, 0
@@ -128,7 +128,7 @@ def _is_hidden(
     y: float,
     z: float,
     radius: float,
-    intrinsics: tuple[float, float, float, float],
+    intrinsics: Intrinsics,
     horizon: Float32,
 ) -> bool:
     if horizon.size == 0 or z - radius < NEAR_PLANE:

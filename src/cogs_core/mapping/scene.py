@@ -25,7 +25,7 @@ _UNDRAWN = math.log(MIN_ALPHA)  # logit of opacity; a fainter Gaussian is as goo
 class Scene:
     """Keyframes are numbered from 0 as they are added; each is the anchor of that number.
 
-    Adding, dropping and drawing cost what they touch, however large the rest is.
+    Adding, dropping and drawing touch only the Gaussians concerned, and one sphere of each cluster.
     """
 
     def __init__(self, device: torch.device) -> None:

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from cogs_core import poses
 from cogs_core.arrays import Float32, Indices, Mask
+from cogs_core.camera import Intrinsics
 from cogs_core.gaussians import MEAN
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.vectors import place
@@ -51,7 +52,7 @@ def _judge(
     means: Float32,
     anchors: Indices,
     camera_from_anchors: Pose,
-    intrinsics: tuple[float, float, float, float],
+    intrinsics: Intrinsics,
     depth: Float32,
 ) -> Mask:
     """Return [3, N], in the order of `Sighting`."""

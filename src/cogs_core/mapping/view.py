@@ -16,7 +16,7 @@ from cogs_core.mapping.clusters import HORIZON_CELL
 from cogs_core.transfer import upload
 
 _BEYOND = 1.25  # times the farthest depth that was measured in a cell
-_MEASURED = 0.5  # share of a cell that needs depth, or anything may lie behind it
+_MEASURED = 0.9  # share of a cell that needs depth, or anything may lie behind it
 
 
 @dataclass(frozen=True)

@@ -33,7 +33,11 @@ def check_message(message: Message) -> None:
             _check_keyframe(message)
         case SubmapMessage():
             count = sum(count_gaussians(part.gaussians) for part in message.parts)
-            _require(count <= MAX_SUBMAP, f"A submap has over {MAX_SUBMAP:,} Gaussians")
+            if count > MAX_SUBMAP:
+                raise InputError(
+                    f"A submap has over {MAX_SUBMAP:,} Gaussians. Raise submaps.seed_spacing, or "
+                    "lower submaps.keyframes."
+                )
             largest = max((abs(x) for part in message.parts for x in part.exposure), default=0)
             _require(largest < _MAX_EXPOSURE, "A submap's exposure is out of range")
         case FramesMessage():

@@ -17,7 +17,7 @@ from cogs_core.wire.pacing import MAX_RUN, Pacing
 CELL = 1024  # bytes
 MAX_CELLS = 1 << 16  # in a message, which makes 64 MiB
 _HELD_CELLS = 8 * MAX_CELLS  # of unfinished messages, from all senders together
-_SENDERS, _REMEMBERED = 1024, 256  # that the receiver knows, and stored messages of each
+_SENDERS, _REMEMBERED = 1024, 256  # that the receiver knows, and past messages or chunks of each
 _REORDERING = 0.05  # seconds by which a chunk may be overtaken without being lost
 
 
@@ -48,6 +48,7 @@ class Sender:
         self._unconfirmed: dict[int, int] = {}  # cells, by message
         self._queue: deque[tuple[int, range]] = deque()
         self._flights: dict[int, _Flight] = {}  # by serial, oldest first
+        self._recalled = LRUCache[int, float](_REMEMBERED)  # when those taken for lost were sent
         self._flying, self._answered_up_to = 0, 0.0  # cells, and a time of sending
 
     @property
@@ -78,6 +79,8 @@ class Sender:
             self._flying -= len(flight.cells)
             self._answered_up_to = max(self._answered_up_to, flight.sent_at)
             self._pacing.note_answer(len(flight.cells), now - flight.sent_at)
+        elif serial in self._recalled:
+            self._pacing.note_delay(now - self._recalled.pop(serial))
         if message not in self._unsettled:
             return None
         if settled:
@@ -96,7 +99,8 @@ class Sender:
         )
         if lost and self._answered_up_to < self._flights[lost[0]].sent_at:
             self._pacing.note_silence()
-        for message, cells, _ in map(self._flights.pop, reversed(lost)):
+        for serial in reversed(lost):
+            message, cells, self._recalled[serial] = self._flights.pop(serial)
             self._flying -= len(cells)
             self._pacing.note_loss(len(cells))
             self._queue.appendleft((message, cells))

@@ -9,7 +9,7 @@ MAX_RUN = 16  # cells in one chunk
 MIN_WINDOW, MAX_WINDOW = 8, 1024  # cells
 _QUEUE = 0.15  # seconds that chunks may spend waiting in the network
 _GROWTH, _RETREAT, _LOSS_RETREAT = 0.5, 0.3, 0.35  # cells of window for each cell
-_LEAST_PATIENCE, _MOST_PATIENCE = 0.5, 4.0  # seconds
+_LEAST_PATIENCE, _PATIENCE_IN_SILENCE = 0.5, 4.0  # seconds
 
 
 class Pacing:
@@ -29,14 +29,17 @@ class Pacing:
         self._quickest = round_trip if is_new_way else min(self._quickest, round_trip)
         self._resize(cells * (_GROWTH if round_trip < self._quickest + _QUEUE else -_RETREAT))
         self._run = min(self._run + 0.03 * self._run**0.5, MAX_RUN)
-        self.patience = min(_LEAST_PATIENCE + 2 * round_trip, _MOST_PATIENCE)
+        self.note_delay(round_trip)
+
+    def note_delay(self, round_trip: float) -> None:
+        self.patience = _LEAST_PATIENCE + 2 * round_trip
 
     def note_loss(self, cells: int) -> None:
         self._resize(-_LOSS_RETREAT * cells)
         self._run = max(0.7 * self._run, 1)
 
     def note_silence(self) -> None:
-        self.patience = min(2 * self.patience, _MOST_PATIENCE)
+        self.patience = max(min(2 * self.patience, _PATIENCE_IN_SILENCE), self.patience)
 
     def _resize(self, change: float) -> None:
         self.window = min(max(self.window + change, MIN_WINDOW), MAX_WINDOW)

@@ -7,6 +7,6 @@ builtin_interfaces/Time sent  # By the robot's clock
 string<=32 last_stored        # Digest of the last message that a server took from this robot
 uint32 serial                 # Counts the sender's chunks, repeats too
 uint32 message                # Counts the sender's messages
-uint32 index                  # Of its first cell in the message. A cell is 1 KiB.
-uint32 count                  # Of cells in the message; 0 from a robot with nothing to send
+uint32 position               # Of its first cell in the message. A cell is 1 KiB.
+uint32 total                  # Of cells in the message; 0 from a robot with nothing to send
 uint8[] data                  # At most 16 cells

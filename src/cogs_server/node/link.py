@@ -64,7 +64,7 @@ class Link:
         ) / 1e9 - chunk.sent.sec
         is_new = chunk.robot not in self._roster.robots
         try:
-            robot = self._roster.hear(chunk.robot, chunk.sender, offset, chunk.count > 0)
+            robot = self._roster.hear(chunk.robot, chunk.sender, offset, chunk.total > 0)
         except InputError as error:
             self._strangers.note(f"Refused data: {error}")
             return
@@ -78,7 +78,7 @@ class Link:
         try:
             if chunk.last_stored and not self._archive.holds(chunk.last_stored):
                 answer.lacks = chunk.last_stored
-            if chunk.count:
+            if chunk.total:
                 store = partial(self._archive.receive, robot=chunk.robot)
                 answer.stored = self._receiver.take(
                     (chunk.robot, chunk.sender), piece_of(chunk), store
@@ -129,7 +129,7 @@ class Link:
             self._alone_at = time.monotonic()
         elif time.monotonic() - self._alone_at > _LEASE:
             yield Problem("Two servers share this ROS domain, and each misses data. Stop one.")
-        if not self._roster.robots:
+        if not (self._roster.robots and self._archive.server.bytes_received):
             agents = self._node.count_publishers(names.CHUNKS)
             advice = "See the agents' logs." if agents else f"Start an agent. {NETWORK_ADVICE}"
             yield Problem(f"No robot has sent anything on {names.CHUNKS}. {advice}", False)
@@ -153,4 +153,6 @@ class Link:
 
 
 def piece_of(chunk: Chunk) -> delivery.Chunk:
-    return delivery.Chunk(chunk.serial, chunk.message, chunk.index, chunk.count, bytes(chunk.data))
+    return delivery.Chunk(
+        chunk.serial, chunk.message, chunk.position, chunk.total, bytes(chunk.data)
+    )

@@ -52,16 +52,20 @@ class Job:
         self._has_changed = True
 
     def commit(self) -> None:
-        if not (self._has_changed and self._team.leads):
+        if not self._has_changed:
             return
+        if self._team.leads:
+            self._write()
+        self._has_changed = False
+        if self.steps_left == 0:
+            del self._refiner
+
+    def _write(self) -> None:
         scene, shares = self._refiner.snapshot(), self._schedule.progress.clip(0, 1).tolist()
         with self._store.transaction():
             write_scene(self._store, self._component, scene, self.anchors)
             self._write_poses(scene.world_from_anchors)
             self._store.set_progress({k.id: s for k, s in zip(self.anchors, shares, strict=True)})
-        self._has_changed = False
-        if self.steps_left == 0:
-            del self._refiner
 
     def _write_poses(self, world_from_anchors: Pose) -> None:
         """Store them as offsets from the graph's solution, which may have moved on meanwhile."""

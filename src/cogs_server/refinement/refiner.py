@@ -20,8 +20,9 @@ from cogs_server.refinement.schedule import Schedule
 from cogs_server.refinement.team import ALONE, Team
 
 _DETAIL_AT = 0.1, 0.25, 0.4  # shares of the progress
-_SWEEP_AT = 0.0, 0.5  # the same, at which floaters are dropped
-_TIDY_AT = 0.05, 0.2, 0.7  # and at which faded Gaussians are, besides
+_FLOATERS_AT = 0.0, 0.5  # the same, at which floaters are dropped
+_TIDY_AT = 0.0, 0.05, 0.2, 0.5, 0.7  # and at which faded rows go, and clusters are measured again
+_ROUNDS_FOR_DETAIL = 3  # that must be left to find it and to train it
 # Gaussians for each pixel of a keyframe: added at a time, and in the map before adding stops.
 _GROWTH, _CROWDED = 0.005, 0.04
 
@@ -91,29 +92,33 @@ class Refiner:
             self._scene.world_from_anchors = self._cameras.world_from_cameras
 
     def _begin_round(self) -> None:
-        self._round, self._losses, workers = self._schedule.next_round(), [], self._team.size
-        shares = ([k for k in self._round.order if k % workers == i] for i in range(workers))
-        self._turns = list(zip_longest(*shares))
+        self._round, self._losses = self._schedule.next_round(), []
+        self._turns = list(zip_longest(*self._team.deal(self._round.order)))
         if self._is_repeat:
             return
-        if self._round.passes(_SWEEP_AT):
+        if self._round.passes(_FLOATERS_AT):
             self._drop_floaters()
-        if self._round.passes(_SWEEP_AT + _TIDY_AT):
-            self._map.reshape(unfaded(self._scene.gaussians), {})
-        self._detail = {} if self._round.passes(_DETAIL_AT) else None
+        if self._round.passes(_TIDY_AT):
+            self._tidy({})
+        has_time = self._round.start + _ROUNDS_FOR_DETAIL * self._round.stride <= 1
+        self._detail = {} if has_time and self._round.passes(_DETAIL_AT) else None
 
     def _end_round(self) -> None:
         if self._detail is not None:
             found = {k: v for each in self._team.share(self._detail) for k, v in each.items()}
-            self._map.reshape(unfaded(self._scene.gaussians), dict(sorted(found.items())))
+            self._tidy(dict(sorted(found.items())))
             self._detail = None
         loss = torch.cat(self._losses).mean().item()
         self._is_repeat = self._schedule.note_end(self._round, loss)
 
+    def _tidy(self, added: dict[int, Gaussians]) -> None:
+        # The leader chooses the rows, so that no difference in rounding sets the workers' apart.
+        self._map.reshape(self._team.gather(unfaded(self._scene.gaussians))[0], added)
+
     def _drop_floaters(self) -> None:
         """Drop the round's Gaussians that more of its keyframes saw through than saw."""
         scene, members = self._scene, self._round.members
-        own = filter(self._team.owns, np.flatnonzero(members).tolist())
+        own = self._team.deal(np.flatnonzero(members).tolist())[self._team.rank]
         votes = torch.stack(self._team.gather(support(scene, own, self._view_of))).sum(dim=0)
         in_round = torch.from_numpy(members).to(scene.device)[scene.anchors]
         scene.drop(((votes < 0) & in_round).nonzero()[:, 0])

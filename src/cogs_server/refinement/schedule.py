@@ -50,7 +50,9 @@ class Schedule:
         """`progress` [K] runs from 0 to 1. `steps`, if given, are all that it gets to finish."""
         self.progress, left = progress, float((1 - progress).sum())
         planned = planned_steps(settings, len(progress))
-        self.visits = steps / left if steps and left else planned / max(len(progress), 1)
+        self.visits = (
+            steps / left if steps and left and planned else planned / max(len(progress), 1)
+        )
         self.steps_left = round(left * self.visits)
         self._converges = settings.effort == "best" and not (steps or settings.steps)
         self._last = np.zeros(0, bool), math.inf  # a round's members, and its loss

@@ -10,11 +10,10 @@ import numpy as np
 
 from cogs_core.alignment.surface import INTENSITY, INVERSE_DEPTH, Level, inverse
 from cogs_core.arrays import Float32, Mask
+from cogs_core.camera import Intrinsics
 from cogs_core.kernels.compiling import kernel
 from cogs_core.mapping.seeding import fill_holes
 from cogs_core.poses import Pose
-
-Intrinsics = tuple[float, float, float, float]
 
 _DEPTHS = np.geomspace(0.3, 30, 72).astype(np.float32)  # metres
 _WINDOW, _DETAIL = (

@@ -1,7 +1,7 @@
 """The workers that `torchrun` starts, or one alone. Each holds the map, and views its own share."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
+
+from cogs_core.errors import InputError
 
 Item = TypeVar("Item")
 
@@ -25,8 +27,9 @@ class Team:
         """Only the leader writes."""
         return self.rank == 0
 
-    def owns(self, keyframe: int) -> bool:
-        return keyframe % self.size == self.rank
+    def deal(self, keyframes: Sequence[int]) -> list[list[int]]:
+        """Return each worker's own among some keyframes."""
+        return [[k for k in keyframes if k % self.size == rank] for rank in range(self.size)]
 
     def gather(self, tensor: Tensor) -> list[Tensor]:
         """Return every worker's tensor. They may differ in length."""
@@ -61,7 +64,9 @@ def join_team() -> Iterator[Team]:
         return
     backend = "gloo"
     if gpus := torch.cuda.device_count():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
+        if int(os.environ["LOCAL_WORLD_SIZE"]) > gpus:
+            raise InputError(f"Each worker needs a GPU of its own. Start {gpus} at most.")
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         backend = "cpu:gloo,cuda:nccl"
     distributed.init_process_group(backend, timeout=_PATIENCE)
     try:

@@ -26,6 +26,7 @@ from cogs_server.store import rows
 from cogs_server.store.rows import Row, blob, matrix
 
 FORMAT = 2
+_PATIENCE = 600  # seconds; another process may be committing, or copying, a large map
 _FORMATS = [files(__package__).joinpath(f"format-{n + 1}.sql").read_text() for n in range(FORMAT)]
 
 
@@ -65,7 +66,7 @@ class Store:
         self._lock = threading.RLock()
         self._keyframes: dict[int, Keyframe] = {}  # they never change, so each is read once
         try:
-            self._db = open_database(path, "map", b"COGS", _FORMATS, write)
+            self._db = open_database(path, "map", b"COGS", _FORMATS, write, _PATIENCE)
         except sqlite3.Error as error:
             remedy = "Check the file and the disk." if write else "Name a result of `cogs run`."
             raise InputError(f"Cannot open {path}: {error}. {remedy}") from None

@@ -3,12 +3,12 @@
 import numpy as np
 
 from cogs_core.arrays import Float32
+from cogs_core.camera import Intrinsics
 from cogs_core.kernels.compiling import kernel
 from cogs_core.lens import Lens
 from cogs_core.poses import Pose
 from cogs_tools.recordings.reader import DepthCamera
 
-Intrinsics = tuple[float, float, float, float]
 f32 = np.float32
 
 
