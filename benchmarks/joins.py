@@ -44,9 +44,10 @@ def track_pieces(source, place, store, device):
         agents[name].map()
     for name, agent in agents.items():
         agent.finish()
-        for message in map(decode, agent.outbox):
+        for data in agent.outbox:
+            message = decode(data)
             if isinstance(message, KeyframeMessage):
-                store.add(message)
+                store.add(message, data)
                 stamps = np.array([message.stamp])
                 truths[name, message.frame] = truth_at(stamps, *truth)[0][0]
     return truths

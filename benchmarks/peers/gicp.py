@@ -26,7 +26,7 @@ class SmallGicp:
                 self._model, self._cloud(points)[0], self._tree, self._pose @ self._motion,
                 max_correspondence_distance=0.05, num_threads=CORES,
             ).T_target_source  # fmt: skip
-            pose = poses.from_twist(poses.to_twist(pose))
+            pose = poses.rigid(pose)
             self._pose, self._motion = pose, poses.invert(self._pose) @ pose
         if not self._keyframes or self._has_moved():
             self._keyframe_pose = self._pose

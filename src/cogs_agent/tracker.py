@@ -91,7 +91,7 @@ class Tracker:
             self._gripped_at = stamp
         found = _coast(fit.found, predicted, fit.slippery)
 
-        pose = poses.from_twist(poses.to_twist(found.world_from_source))  # sheds rounding
+        pose = poses.rigid(found.world_from_source)
         self.motion.update(stamp, pose)
         self._settle_velocity()
         self.stamp, self._odom_from_latest = stamp, odom_from_camera

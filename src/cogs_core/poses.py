@@ -44,6 +44,11 @@ def to_twist(pose: Pose) -> Float64:
     return np.concatenate([rotation, pose[..., :3, 3]], axis=-1)
 
 
+def rigid(pose: Pose) -> Pose:
+    """Shed rounding errors. `invert` takes a rotation at its word, so they would compound."""
+    return from_twist(to_twist(pose))
+
+
 def from_tum(row: Array) -> Pose:
     """Build poses from rows [..., 7] of tx, ty, tz, qx, qy, qz, qw."""
     return from_parts(Rotation.from_quat(row[..., 3:]).as_matrix(), row[..., :3])

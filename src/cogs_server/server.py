@@ -12,7 +12,7 @@ from cogs_core.errors import InputError
 from cogs_core.settings import Settings
 from cogs_core.stopwatch import Stopwatch
 from cogs_core.wire.checks import check_message
-from cogs_core.wire.messages import FramesMessage, decode, digest_of
+from cogs_core.wire.messages import FramesMessage, decode
 from cogs_server.components import Component, read_components, read_scene, write_scene
 from cogs_server.model import Keyframe, present_sessions
 from cogs_server.placing import Placer
@@ -23,7 +23,7 @@ from cogs_server.refinement.views import Views
 from cogs_server.result.export import export
 from cogs_server.result.gallery import Gallery
 from cogs_server.result.report import Report
-from cogs_server.store import Receipt, Store
+from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
 
 log = logging.getLogger(__name__)
@@ -75,11 +75,11 @@ class Server:
         """Store a message durably, or raise. A `sender` may speak for its own robot only."""
         with self._clock("receive"):
             message = decode(data)
-            robot, kind = message.segment.robot, str(message.__struct_config__.tag)
+            robot = message.segment.robot
             if sender not in (None, robot):
                 raise InputError("A message names another robot than its sender. Check the sender.")
             check_message(message)
-            if self._store.add(message, Receipt(digest_of(data), robot, kind, len(data))):
+            if self._store.add(message, data):
                 self.bytes_received[robot] += len(data)
                 if not isinstance(message, FramesMessage):
                     self.has_news = True

@@ -187,7 +187,7 @@ def test_one_poster_on_a_blank_wall_joins_no_robots(store):
 
 def test_what_moved_is_found_when_the_witnesses_come_later(store):
     for data in drive("0-0", enumerate(filmed(0, passer_by=True)[22:])):
-        store.add(decode(data))
+        store.add(decode(data), data)
     keyframes, surfaces = store.keyframes(), Surfaces(store)
     surfaces.know({1: keyframes[1]})
     alone = surfaces.full(keyframes[1]).coverage

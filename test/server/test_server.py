@@ -137,3 +137,11 @@ def test_only_map_only_leaves_the_poses_alone(store, mode, moves):
     assert (
         max(abs(offset - np.eye(4)).max() for offset in offsets(store).values()) > 1e-9
     ) == moves
+
+
+def test_poses_stay_rigid_over_many_commits(store):
+    server = serve(store, sent(0, start=35), steps=100)
+    while server.refine():
+        server.commit()
+    rotations = np.array([each.refined[:3, :3] for each in store.placements().values()])
+    np.testing.assert_allclose(rotations @ rotations.mT - np.eye(3), 0, atol=1e-12)

@@ -6,16 +6,16 @@ import pytest
 
 from cogs_core import poses
 from cogs_core.errors import InputError
-from cogs_core.wire.messages import decode, digest_of
+from cogs_core.wire.messages import decode
 from cogs_server.components import read_components, read_tracks
 from cogs_server.model import Placement
-from cogs_server.store import Receipt, Store
+from cogs_server.store import Store
 from simulated import sent
 
 
 def fill(store):
     for data in sent(0):
-        store.add(decode(data), Receipt(digest_of(data), "0-0", "any", len(data)))
+        store.add(decode(data), data)
     return store.keyframes()
 
 

@@ -16,12 +16,13 @@ def place(
     """
     component = min(solved)
     frame = poses.invert(solved[component])
-    placements = {}
+    found = {}
     for segment in by_segment(keyframes).values():
         correction = np.eye(4)
         for keyframe in segment:
             pose = frame @ solved[keyframe.id]
             if old := before.get(keyframe.id):
                 correction = pose @ poses.invert(old.solved) @ old.refined @ poses.invert(pose)
-            placements[keyframe.id] = Placement(component, pose, correction @ pose)
-    return placements
+            found[keyframe.id] = pose, correction @ pose
+    both = poses.rigid(np.array(list(found.values())))
+    return {key: Placement(component, *pair) for key, pair in zip(found, both, strict=True)}

@@ -20,7 +20,13 @@ from cogs_core.gaussians import COLUMNS, Gaussians
 from cogs_core.mapping.exposure import EXPOSURE_SIZE
 from cogs_core.poses import Pose
 from cogs_core.wire.image_codecs import decode_color, decode_depth
-from cogs_core.wire.messages import FramesMessage, KeyframeMessage, Message, SubmapMessage
+from cogs_core.wire.messages import (
+    FramesMessage,
+    KeyframeMessage,
+    Message,
+    SubmapMessage,
+    digest_of,
+)
 from cogs_server.model import Constraint, Keyframe, Placement
 from cogs_server.store import rows
 from cogs_server.store.rows import Row, blob, matrix
@@ -85,8 +91,10 @@ class Store:
             self._db.execute("BEGIN IMMEDIATE")
             yield
 
-    def add(self, message: Message, receipt: Receipt) -> bool:
-        """Keep a robot's message, and tell whether it was new."""
+    def add(self, message: Message, data: bytes) -> bool:
+        """Keep a robot's message, which came as `data`, and tell whether it was new."""
+        kind = str(message.__struct_config__.tag)
+        receipt = Receipt(digest_of(data), message.segment.robot, kind, len(data))
         with self.transaction():
             if self.holds(receipt.digest):
                 return False
