@@ -140,7 +140,7 @@ def test_only_map_only_leaves_the_poses_alone(store, mode, moves):
 
 
 def test_poses_stay_rigid_over_many_commits(store):
-    server = serve(store, sent(0, start=35), steps=100)
+    server = serve(store, sent(0, start=25), sent(1, start=25), steps=100)
     while server.refine():
         server.commit()
     rotations = np.array([each.refined[:3, :3] for each in store.placements().values()])
