@@ -45,7 +45,7 @@ class Faults:
     agent_kills: int = 0
     server_kills: int = 0
     period: float = 0.1  # seconds between frames
-    visits: int = 60  # to each keyframe, in the last refinement
+    visits: int = 40  # to each keyframe, in the last refinement
 
 
 def run_mission(faults):

@@ -10,7 +10,7 @@ from PIL import Image
 from cogs_core.arrays import Array, Bytes, Float32, Mask
 from cogs_core.errors import InputError
 
-_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 94, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+_JPEG = [cv2.IMWRITE_JPEG_QUALITY, 93, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
 _FAITHFUL = 41.0  # dB; an image that keeps less at half the colour resolution gets all of it
 _PNG = [cv2.IMWRITE_PNG_COMPRESSION, 5]
 # Depth is coded by its logarithm, so that steps grow with range, as the sensor's noise does.
