@@ -1,7 +1,8 @@
 """Cost for each keyframe as the fleet grows and the run lengthens.
 
-FLEET's routes are cut into 16 robots, of which the first 2, 4, 8 and 16 are mapped. LONG's robots
-drive their routes once, and ten times back and forth. Each keyframe gets five refinement steps.
+FLEET's routes are cut into 16 robots, and all are mapped in fleets of 2, 4, 8 and 16, so that each
+size covers the same frames. LONG's robots drive their routes once, and ten times back and forth.
+Each keyframe gets five refinement steps.
 """
 
 import argparse
@@ -44,18 +45,25 @@ def laps_of(source, folder, laps):
     return rearranged(source, folder, np.concatenate([frames[:: (-1) ** i] for i in range(laps)]))
 
 
-def measure(title, sources, scratch):
+def map_once(sources, scratch):
+    """Return keyframes, components, the seconds of agents, merge and refinement, and gigabytes."""
     out, config = scratch / "map", scratch / "steps.yaml"
     _, gigabytes = run_measured("run", *sources, "--out", out, "--overwrite", "--refine", "none")
     mapped = json.loads((out / "report.json").read_text())
-    keyframes, components, seconds = mapped["keyframes"], mapped["components"], mapped["seconds"]
-    config.write_text(f"refinement: {{steps: {VISITS * keyframes // len(components)}}}")
+    keyframes, components, seconds = mapped["keyframes"], len(mapped["components"]), mapped["seconds"]
+    config.write_text(f"refinement: {{steps: {VISITS * keyframes // components}}}")
     gigabytes = max(gigabytes, run_measured("refine", out, "--config", config)[1])
     refining = json.loads((out / "report.json").read_text())["seconds"]["refine"]
-    stages = [seconds["track"] + seconds["submaps"], seconds["merge"], refining]
+    agents = seconds["track"] + seconds["submaps"]
+    return keyframes, components, agents, seconds["merge"], refining, gigabytes
+
+
+def measure(title, fleets, scratch):
+    """Print the means over several fleets."""
+    keyframes, components, *stages, gigabytes = np.mean([map_once(f, scratch) for f in fleets], axis=0)
     each = (f"{1000 * stage / keyframes:.0f} ms" for stage in [*stages, sum(stages)])
     memory = f"{gigabytes:.1f} GB", f"{1000 * gigabytes / keyframes:.0f} MB"
-    print_row(title, keyframes, len(components), *each, *memory)
+    print_row(title, f"{keyframes:.0f}", f"{components:.2g}", *each, *memory)
 
 
 def agent_memory(source):
@@ -86,11 +94,11 @@ if __name__ == "__main__":
             "Run", "Keyframes", "Components", "Agents", "Merge", "Refine", "All", "Peak memory",
             "For each keyframe",
         )  # fmt: skip
-        for robots in 2, 4, 8, 16:
-            measure(f"{robots} robots", pieces[:robots], scratch)
+        for size in 2, 4, 8, 16:
+            measure(f"{size} robots", np.reshape(pieces, (-1, size)), scratch)
         for laps in 1, LAPS:
             drives = [
                 laps_of(r, scratch / f"{r.name}x{laps}", laps) for r in robots_of(arguments.long)
             ]
-            measure(f"{laps} x the length", drives, scratch)
+            measure(f"{laps} x the length", [drives], scratch)
         print("\nAn agent's megabytes after each lap:", *agent_memory(drives[0]))
