@@ -50,7 +50,11 @@ def map_once(sources, scratch):
     out, config = scratch / "map", scratch / "steps.yaml"
     _, gigabytes = run_measured("run", *sources, "--out", out, "--overwrite", "--refine", "none")
     mapped = json.loads((out / "report.json").read_text())
-    keyframes, components, seconds = mapped["keyframes"], len(mapped["components"]), mapped["seconds"]
+    keyframes, components, seconds = (
+        mapped["keyframes"],
+        len(mapped["components"]),
+        mapped["seconds"],
+    )
     config.write_text(f"refinement: {{steps: {VISITS * keyframes // components}}}")
     gigabytes = max(gigabytes, run_measured("refine", out, "--config", config)[1])
     refining = json.loads((out / "report.json").read_text())["seconds"]["refine"]
@@ -60,7 +64,9 @@ def map_once(sources, scratch):
 
 def measure(title, fleets, scratch):
     """Print the means over several fleets."""
-    keyframes, components, *stages, gigabytes = np.mean([map_once(f, scratch) for f in fleets], axis=0)
+    keyframes, components, *stages, gigabytes = np.mean(
+        [map_once(f, scratch) for f in fleets], axis=0
+    )
     each = (f"{1000 * stage / keyframes:.0f} ms" for stage in [*stages, sum(stages)])
     memory = f"{gigabytes:.1f} GB", f"{1000 * gigabytes / keyframes:.0f} MB"
     print_row(title, f"{keyframes:.0f}", f"{components:.2g}", *each, *memory)
