@@ -25,7 +25,7 @@ if __name__ == "__main__":
     argparse.ArgumentParser(description=__doc__).parse_args()
     print_header(
         "Fault", "Keyframes", "Submaps", "Stored exactly", "Segments", "Components", "Joint ATE",
-        "PSNR", "Until saved",
+        "PSNR",
     )  # fmt: skip
     outcomes = []
     for name, faults in CASES.items():
@@ -33,7 +33,7 @@ if __name__ == "__main__":
         print_row(
             name, found["keyframes"], found["submaps"], "yes" if found["exact"] else "NO",
             found["segments"], found["components"], f"{found['ate_cm']:.2f} cm",
-            f"{found['psnr']:.1f} dB", f"{found['seconds']:.0f} s",
+            f"{found['psnr']:.1f} dB",
         )  # fmt: skip
     clean = outcomes[0]
     sound = all(

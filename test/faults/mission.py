@@ -203,7 +203,7 @@ def score(out, steps):
 def main(faults):
     assert len(socket.if_nameindex()) == 1, "This network is not closed"
     with TemporaryDirectory() as temporary:
-        scratch, start = Path(temporary), time.monotonic()
+        scratch = Path(temporary)
         try:
             with (
                 bad_link(scratch, faults.loss, faults.delay, faults.rate) as link,
@@ -215,7 +215,7 @@ def main(faults):
         finally:
             for log in scratch.glob("*.log"):
                 print(log.name, log.read_text()[-3000:], sep="\n", file=sys.stderr)
-        outcome |= {"seconds": time.monotonic() - start, "dropped": mission.dropped}
+        outcome |= {"dropped": mission.dropped}
         print(json.dumps(outcome | score(scratch / "map", faults.visits * outcome["keyframes"])))
 
 
