@@ -41,6 +41,10 @@ if TYPE_CHECKING:
 
     from cogs_server.result.report import Report
 
+_AgentOnly = Annotated[
+    bool, Option("--agent", help="This machine runs only an agent, which needs no model.")
+]
+
 app = typer.Typer(
     help="Co-GS SLAM: robots' RGB-D recordings in, one Gaussian map out.",
     add_completion=False,
@@ -224,12 +228,22 @@ def reproduce(
 
 
 @app.command()
-def doctor(config: Config = None) -> None:
-    """Check the GPU, gsplat, the model, ROS and socket buffers."""
+def setup(agent: _AgentOnly = False, config: Config = None, device: DeviceOption = None) -> None:
+    """Fetch the model and compile the kernels, so that later runs need no network."""
+    settings = settings_of(config, device)
+    from cogs_tools.preparation import prepare
+
+    prepare(settings, agent)
+    print(f"This machine is ready to {'run an agent' if agent else 'map'} without a network.")
+
+
+@app.command()
+def doctor(agent: _AgentOnly = False, config: Config = None) -> None:
+    """Check the GPU, gsplat, the model, ROS, socket buffers and a RealSense's IMU."""
     settings = settings_of(config)
     from cogs_tools.doctor import examine
 
-    findings = list(examine(settings))
+    findings = list(examine(settings, agent))
     print(*findings, sep="\n")
     raise typer.Exit(int(any(each.state == "broken" for each in findings)))
 

@@ -30,10 +30,11 @@ class Finding(NamedTuple):
         return f"{self.subject:<16}{self.state:<8}{self.detail}"
 
 
-def examine(settings: Settings) -> Iterator[Finding]:
+def examine(settings: Settings, agent_only: bool = False) -> Iterator[Finding]:
     yield _gpu()
     yield _gsplat()
-    yield _model(settings.loops.model)
+    if not agent_only:
+        yield _model(settings.loops.model)
     yield _ros()
     yield _socket_buffers()
     for extra, module in _EXTRAS.items():

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-import numpy as np
 import torch
 from rclpy.node import Node
 
@@ -20,16 +19,14 @@ from cogs_agent.node.senses import Senses
 from cogs_agent.node.settings import AgentSettings
 from cogs_agent.node.uplink import Uplink
 from cogs_agent.outbox import Outbox
-from cogs_core.camera import Camera
+from cogs_agent.warm_up import load_kernels
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
-from cogs_core.frame import Frame
 from cogs_core.lens import Lens
 from cogs_core.ros.health import Health, Problem, Recent
 from cogs_core.ros.names import as_robot_name
 from cogs_core.ros.parameters import configured_node
 from cogs_core.ros.process import Process
-from cogs_core.settings import Settings
 
 _PAUSE = 1.0  # seconds without frames after which the open submap is sent
 _NOTICE = 10.0  # seconds for which a passing fault is shown
@@ -43,9 +40,9 @@ def run() -> None:
     )
     outbox = Outbox(settings.outbox_file, int(1e6 * settings.outbox_limit))
     device = set_up_device(settings.device, settings.threads)
-    node.get_logger().info("Loading kernels. The first start compiles them, in about a minute.")
+    node.get_logger().info("Loading kernels. Before `cogs setup` has run, this takes a minute.")
     with ThreadPoolExecutor(1, initializer=_give_way) as background:
-        background.submit(_load_kernels, device).result()
+        background.submit(load_kernels, device).result()
     sys.setswitchinterval(0.001)  # so that mapping soon hands the interpreter back to tracking
     uplink = Uplink(node, settings.name, outbox)
     agent = AgentNode(node, settings, device, uplink)
@@ -154,13 +151,3 @@ def _give_way() -> None:
     """Lower the calling thread's priority. The kernel threads that it starts inherit that."""
     os.nice(_MAPPING_NICENESS)  # on Linux, that is the thread's
     torch.set_num_threads(1)  # a new thread does not inherit it
-
-
-def _load_kernels(device: torch.device) -> None:
-    """Map a tiled wall, so that the first real frames do not wait for the compiler."""
-    agent = Agent("wall", Lens.of(Camera(160, 120, 100, 100, 80, 60)), Settings(), device)
-    tiles = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
-    color, depth = tiles.repeat(20, axis=0).repeat(20, axis=1), np.ones((120, 160), np.float32)
-    for number in range(3):
-        agent.track(number, Frame(number / 30, np.roll(color, number, axis=1), depth, 0.01))
-    agent.finish()

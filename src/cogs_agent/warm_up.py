@@ -1,0 +1,20 @@
+"""Loading the agent's kernels before its camera's first frame."""
+
+import numpy as np
+import torch
+
+from cogs_agent.agent import Agent
+from cogs_core.camera import Camera
+from cogs_core.frame import Frame
+from cogs_core.lens import Lens
+from cogs_core.settings import Settings
+
+
+def load_kernels(device: torch.device) -> None:
+    """Map a tiled wall, so that the first real frames do not wait for the compiler."""
+    agent = Agent("wall", Lens.of(Camera(160, 120, 100, 100, 80, 60)), Settings(), device)
+    tiles = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
+    color, depth = tiles.repeat(20, axis=0).repeat(20, axis=1), np.ones((120, 160), np.float32)
+    for number in range(3):
+        agent.track(number, Frame(number / 30, np.roll(color, number, axis=1), depth, 0.01))
+    agent.finish()
