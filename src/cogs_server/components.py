@@ -12,12 +12,13 @@ from cogs_core.frame import SHORTEST_STEP
 from cogs_core.mapping.scene import Scene
 from cogs_core.poses import Pose
 from cogs_server.model import Constraint, Keyframe, Placement, agreeing, by_segment
+from cogs_server.numbering import fixed_origins, set_fixed_origins
 from cogs_server.store import Block, Store
 
 
 @dataclass(frozen=True)
 class Component:
-    id: int
+    id: int  # its origin: the keyframe whose camera frame is the component's frame
     keyframes: list[Keyframe]
     placements: dict[int, Placement]
 
@@ -120,12 +121,22 @@ def trajectory_of(robot: str, tracks: list[Track]) -> tuple[Float64, Pose]:
     return stamps[order], np.concatenate([track.world_from_cameras for track in own])[order]
 
 
-def largest_first(store: Store) -> list[tuple[Component, list[Track]]]:
-    """Return the components with their tracks, by falling number of keyframes and then frames."""
-    parts = [(component, read_tracks(store, component)) for component in read_components(store)]
-    return sorted(parts, key=_size, reverse=True)
+def numbered_components(store: Store) -> list[tuple[Component, list[Track]]]:
+    """Return the components with their tracks, each at the index that is its number."""
+    rank = {origin: number for number, origin in enumerate(fixed_origins(store))}
+
+    def order(part: tuple[Component, list[Track]]) -> tuple[int, int, int]:
+        component, tracks = part
+        frames = sum(len(track.stamps) for track in tracks)
+        # Keyframes count before frames, which a parked robot keeps gaining.
+        return rank.get(component.id, len(rank)), -len(component.keyframes), -frames
+
+    return sorted(((each, read_tracks(store, each)) for each in read_components(store)), key=order)
 
 
-def _size(part: tuple[Component, list[Track]]) -> tuple[int, int]:
-    # Not by frames first, which a parked robot keeps gaining.
-    return len(part[0].keyframes), sum(len(track.stamps) for track in part[1])
+def fix_numbers(store: Store) -> None:
+    """Keep the present components' numbers and frames, whatever is added later."""
+    set_fixed_origins(store, [component.id for component, _ in numbered_components(store)])
+
+
+largest_first = numbered_components

@@ -28,6 +28,7 @@ from cogs_server.model import (
     by_segment,
     disagreeing,
 )
+from cogs_server.numbering import choose_origin, fixed_origins
 from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
 
@@ -108,7 +109,8 @@ class Placer:
     def _solve(
         self, keyframes: dict[int, Keyframe], rough: Poses, before: dict[int, Placement]
     ) -> dict[int, Placement]:
-        unchanged = {key for key, old in before.items() if old.component == min(rough)}
+        origin = choose_origin(rough, fixed_origins(self._store))
+        unchanged = {key for key, old in before.items() if old.component == origin}
         if unchanged == rough.keys():
             return {}
         component = list(keyframes.values())
@@ -116,7 +118,7 @@ class Placer:
         if self._settings.graph.adjust_keyframes:
             newcomers = [each for each in component if each.id not in unchanged]
             solved = self._adjust(newcomers, component, loops, solved)
-        return place(component, solved, before)
+        return place(component, origin, solved, before)
 
     def _sound_loops(self, keyframes: dict[int, Keyframe], rough: Poses) -> list[Constraint]:
         """Leave out the loops that would bend the map, and that their surroundings refute."""

@@ -1,13 +1,13 @@
 """A result in the making. It lies inside its folder, outlasts a crash, and is published whole."""
 
 import shutil
-import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from cogs_core.errors import InputError
+from cogs_server.components import fix_numbers
 from cogs_server.result.folder import DRAFT, RESULT, STORE, occupying, publish, refuse_to_overwrite
 from cogs_server.result.origins import migrate_report
 from cogs_server.result.report import Report
@@ -54,9 +54,8 @@ class Draft:
         """Return what the run that made the folder's result was asked, if that is known."""
         if self.exists() or not (self.out / STORE).exists():
             return None
-        with closing(Store(self.out / STORE)) as store, suppress(sqlite3.OperationalError):
+        with closing(Store(self.out / STORE)) as store:
             return (store.note(PLAN) or {}).get("request")
-        return None  # format 1 has no notes
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -79,6 +78,7 @@ class Draft:
             store.copy_to(partial)
         with closing(Store(partial, write=True)) as store:
             migrate_report(store, base)
+            fix_numbers(store)
             store.set_note(PLAN, None)
         partial.rename(self.folder / STORE)
 

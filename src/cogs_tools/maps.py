@@ -19,7 +19,7 @@ from cogs_core.gaussians import Gaussians
 from cogs_core.lens import Lens
 from cogs_core.mapping.picture import photograph
 from cogs_core.poses import Pose
-from cogs_server.components import largest_first, read_scene, trajectory_of
+from cogs_server.components import numbered_components, read_scene, trajectory_of
 from cogs_server.floor import find_floor, rough_up
 from cogs_server.model import Keyframe
 from cogs_server.result.folder import STORE
@@ -30,12 +30,12 @@ _FLOOR_WITNESSES = 60  # keyframes
 
 
 class Map:
-    """One component of a result; 0 is the largest. All poses are `world_from_camera`."""
+    """One component of a result; 0 is the top one. All poses are `world_from_camera`."""
 
     def __init__(self, folder: Path, device: torch.device, component: int = 0) -> None:
         self._path = folder / STORE
         with closing(Store(self._path)) as store:
-            parts = largest_first(store)
+            parts = numbered_components(store)
             if not 0 <= component < len(parts):
                 raise InputError(
                     f"{folder} has {len(parts)} components, counted from 0, so there is no "
@@ -81,7 +81,7 @@ class Map:
 
     @property
     def up(self) -> Float64:
-        """Roughly which way is up [3], by how the cameras were held."""
+        """Roughly which way is up [3], by gravity or else by how the cameras were held."""
         return rough_up(self.keyframes, self.keyframe_poses)
 
     def floor_from_world(self) -> Pose | None:

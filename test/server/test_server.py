@@ -6,7 +6,7 @@ from cogs_core.settings import Refinement, Settings
 from cogs_core.wire.messages import KeyframeMessage, decode
 from cogs_server.components import (
     anchors_of,
-    largest_first,
+    numbered_components,
     read_components,
     read_scene,
     read_tracks,
@@ -118,7 +118,10 @@ def test_robots_that_face_away_from_each_other_are_never_joined(store):
 
 def test_a_parked_robot_is_not_the_largest_component(store):
     serve(store, drive("2-parked", enumerate(frames(2, 1)[:1] * 60)), sent(0))
-    assert [component.robots for component, _ in largest_first(store)] == [["0-0"], ["2-parked"]]
+    assert [component.robots for component, _ in numbered_components(store)] == [
+        ["0-0"],
+        ["2-parked"],
+    ]
 
 
 def test_surfaces_that_two_robots_saw_are_mapped_once(store):

@@ -7,11 +7,13 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from cogs_server.result import folder
 from cogs_server.server import Server
 from cogs_tools.api import InputError, Session, load
+from cogs_tools.recordings.tables import read_trajectory
 from command import cogs
 from simulated import FRAMES
 
@@ -100,6 +102,36 @@ def test_a_map_is_extended_on_another_day(sources, tmp_path, capsys):
     )
     assert report(tmp_path / "monday")["components"] == [["a", "a-2"]]
     assert scores(tmp_path / "monday", capsys)["tracked"] == 1
+
+
+def test_an_extended_map_keeps_its_components_numbers_and_frames(sources, tmp_path, capsys):
+    (config := tmp_path / "my.yaml").write_text("refinement: {steps: 20}")
+    out = tmp_path / "map"
+
+    def add(source, frames, *options):
+        options += "--frames", frames, "--config", config
+        assert cogs("run", sources / source, *options) is None
+        return report(out)["components"]
+
+    def assert_in_place():
+        for number, (robot, before) in enumerate(started.items()):
+            top = out / "components" / str(number) if number else out
+            written = read_trajectory(top / f"trajectories/{robot}.txt")[1]
+            np.testing.assert_allclose(written, before, atol=0.005)
+            loaded = load(out, component=number).trajectory(robot)[1]
+            np.testing.assert_allclose(loaded, written, atol=1e-6)
+
+    add("elsewhere", ":3", "--out", out)
+    started = {"elsewhere": load(out).trajectory("elsewhere")[1]}
+    assert add("a", "8:14", "--extend", out) == [["elsewhere"], ["a"]]
+    started["a"] = load(out, component=1).trajectory("a")[1]
+    assert add("b é", "8:20", "--extend", out) == [["elsewhere"], ["a"], ["b é"]]
+    sizes = [len(load(out, component=number).keyframes) for number in range(3)]
+    assert sizes[0] < sizes[1] < sizes[2]
+    assert_in_place()
+    assert cogs("refine", out, "--config", config) is None
+    assert_in_place()
+    assert list(scores(out, capsys)["robots"]) == ["elsewhere"]
 
 
 def test_extending_needs_a_result_and_overwrites_no_other(sources, result, tmp_path):

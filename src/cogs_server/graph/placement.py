@@ -7,15 +7,14 @@ from cogs_server.model import Keyframe, Placement, Poses, by_segment
 
 
 def place(
-    keyframes: list[Keyframe], solved: Poses, before: dict[int, Placement]
+    keyframes: list[Keyframe], origin: int, solved: Poses, before: dict[int, Placement]
 ) -> dict[int, Placement]:
-    """Place one component, in the frame of its first keyframe.
+    """Place one component, in the frame of the keyframe `origin`.
 
     A keyframe keeps its refined offset from its solved pose. A new one keeps its solved pose
     relative to the keyframe before it.
     """
-    component = min(solved)
-    frame = poses.invert(solved[component])
+    frame = poses.invert(solved[origin])
     found = {}
     for segment in by_segment(keyframes).values():
         correction = np.eye(4)
@@ -25,4 +24,4 @@ def place(
                 correction = pose @ poses.invert(old.solved) @ old.refined @ poses.invert(pose)
             found[keyframe.id] = pose, correction @ pose
     both = poses.rigid(np.array(list(found.values())))
-    return {key: Placement(component, *pair) for key, pair in zip(found, both, strict=True)}
+    return {key: Placement(origin, *pair) for key, pair in zip(found, both, strict=True)}

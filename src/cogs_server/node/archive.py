@@ -7,6 +7,7 @@ from pathlib import Path
 import torch
 
 from cogs_core.settings import Settings
+from cogs_server.components import fix_numbers
 from cogs_server.result.folder import EXPORTS, IN_USE, RESULT, STORE, publish, replacing
 from cogs_server.result.origins import migrate_report
 from cogs_server.server import Server
@@ -78,6 +79,7 @@ class Archive:
     def _open(self) -> None:
         self.store = Store(self.folder / STORE, write=True)
         migrate_report(self.store, self.folder)
+        fix_numbers(self.store)
         self.server = Server(self.store, self._settings, self._device)
 
 

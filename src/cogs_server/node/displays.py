@@ -26,13 +26,12 @@ from cogs_server.node.settings import ServerSettings
 from cogs_server.store import Store
 
 _TILE = 480, 360  # of each robot's view in the overview
-ORIGIN = "origin"  # the store's note of the keyframe that holds the map's frame
 
 
 class Displays:
     """Other threads may read the public attributes, which are replaced and never changed."""
 
-    def __init__(self, node: Node, settings: ServerSettings, origin: int) -> None:
+    def __init__(self, node: Node, settings: ServerSettings, store: Store) -> None:
         self.map_frame = settings.map_frame
         self.shown: list[Shown] = []
         self.robots: dict[str, Whereabouts] = {}
@@ -40,7 +39,7 @@ class Displays:
         self.live_sessions: set[str] = set()
         self.keyframes = Counter[str]()  # by robot
         self._node, self._most = node, settings.cloud_points
-        self._layout = Layout(settings.map_frame, origin)
+        self._layout = Layout.restore(settings.map_frame, store)
         self._markers = node.create_publisher(MarkerArray, "/cogs/markers", qos.LATCHED)
         self._cloud = node.create_publisher(PointCloud2, "/cogs/cloud", qos.LATCHED)
         self._map = node.create_publisher(GaussianMap, "/cogs/gaussians", qos.LATCHED)
@@ -55,8 +54,7 @@ class Displays:
     def show_poses(self, store: Store) -> None:
         """Publish the little that a merge changes at once."""
         self.shown = self._layout.arrange(read_components(store))
-        if self._layout.origin != (store.note(ORIGIN) or 0):
-            store.set_note(ORIGIN, self._layout.origin)
+        self._layout.save(store)
         self.keyframes = Counter(k.robot for each in self.shown for k in each.component.keyframes)
         self.robots = locate_robots(self.shown, self.live_sessions)
         self._markers.publish(markers.draw(self.shown, self.robots, store.constraints("loop")))

@@ -20,7 +20,7 @@ from cogs_core.ros.process import Process, executor_of
 from cogs_server.loops.places import load_model
 from cogs_server.node import map_messages
 from cogs_server.node.archive import Archive, choose_folder
-from cogs_server.node.displays import ORIGIN, Displays
+from cogs_server.node.displays import Displays
 from cogs_server.node.link import Link
 from cogs_server.node.settings import ServerSettings
 from cogs_server.result.folder import DRAFT, STORE, occupying, refuse_to_overwrite
@@ -48,7 +48,7 @@ def run() -> None:
         archive, log = Archive(folder, settings, device), node.get_logger()
         if keyframes := len(archive.store.keyframes()):
             log.info(f"Carrying on from {keyframes} stored keyframes.")
-        displays = Displays(node, settings, archive.store.note(ORIGIN) or 0)
+        displays = Displays(node, settings, archive.store)
         link_node = Node("cogs_server_link", start_parameter_services=False)
         link = Link(link_node, archive, displays)
         server = ServerNode(node, process, archive, displays, link, settings)

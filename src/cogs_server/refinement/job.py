@@ -70,8 +70,9 @@ class Job:
     def _write_poses(self, world_from_anchors: Pose) -> None:
         """Store them as offsets from the graph's solution, which may have moved on meanwhile."""
         old = [self._component.placements[each.id] for each in self.anchors]
-        # All poses were free; the component's frame stays that of its first keyframe.
-        moved = old[0].refined @ poses.invert(world_from_anchors[0]) @ world_from_anchors
+        # All poses were free; the component's frame stays that of its origin.
+        held = next((i for i, each in enumerate(self.anchors) if each.id == self._component.id), 0)
+        moved = old[held].refined @ poses.invert(world_from_anchors[held]) @ world_from_anchors
         refined = {
             keyframe.id: replace(placement, refined=pose)
             for keyframe, placement, pose in zip(self.anchors, old, moved, strict=True)
@@ -83,7 +84,8 @@ class Job:
                 mapped = {
                     key: now for key, now in current.placements.items() if fused_into.get(key)
                 }
-                self._store.set_placements(place(current.keyframes, solved, mapped | refined))
+                placed = place(current.keyframes, current.id, solved, mapped | refined)
+                self._store.set_placements(placed)
 
     @cached_property
     def _refiner(self) -> Refiner:

@@ -13,7 +13,7 @@ from cogs_core.devices import CPU
 from cogs_core.poses import TUM_COLUMNS, Pose
 from cogs_core.settings import Settings
 from cogs_core.stopwatch import Stopwatch
-from cogs_server.components import Component, Track, largest_first, read_scene, trajectory_of
+from cogs_server.components import Component, Track, numbered_components, read_scene, trajectory_of
 from cogs_server.result.folder import COMPONENTS, KEYFRAMES, PAGE, PLY, STATES, TRAJECTORIES
 from cogs_server.result.gallery import Comparison, Gallery
 from cogs_server.result.origins import credit, read_origins
@@ -69,9 +69,8 @@ def export(
 
 
 def _export_components(store: Store, gallery: Gallery, out: Path) -> list[Exported]:
-    """Write all components, the largest first."""
     exported, index_of, loops = [], {}, store.constraints("loop")
-    for index, (component, tracks) in enumerate(largest_first(store)):
+    for index, (component, tracks) in enumerate(numbered_components(store)):
         folder, index_of[component.id] = out / COMPONENTS / str(index) if index else out, index
         _export_tracks(component, tracks, folder)
         scene, anchors = read_scene(store, component, CPU)

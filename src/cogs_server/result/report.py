@@ -12,10 +12,10 @@ from cogs_server.store import FrameState
 
 
 class Report(BaseModel):
-    components: list[list[str]]  # the robots with a segment in each; largest first
+    components: list[list[str]]  # the robots with a segment in each, by number
     segments: int
     keyframes: int
-    gaussians: int  # in the largest component
+    gaussians: int  # in component 0
     frames: dict[str, int]  # that each robot's camera took
     tracked: dict[str, int]
     bytes_sent: dict[str, int]

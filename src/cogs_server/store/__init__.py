@@ -238,11 +238,14 @@ class Store:
         self._insert("progress", list(progress.items()), "REPLACE")
 
     def note(self, subject: str) -> Any:
+        if self._select("PRAGMA user_version") == [(1,)]:  # opened to read, and has no notes
+            return None
         found = self._select("SELECT note FROM notes WHERE subject = ?", subject)
         return json.loads(found[0][0]) if found else None
 
     def set_note(self, subject: str, note: object) -> None:
-        self._insert("notes", [(subject, json.dumps(note))], "REPLACE")
+        if note != self.note(subject):  # each write waits for the disk
+            self._insert("notes", [(subject, json.dumps(note))], "REPLACE")
 
     def _select(self, query: str, *values: object) -> list[Any]:
         with self._lock:  # or it would see what another thread may yet roll back

@@ -16,7 +16,7 @@ from cogs_core.frame import Frame
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.poses import Pose
 from cogs_core.shutter import Shutter
-from cogs_server.components import Track, largest_first, trajectory_of
+from cogs_server.components import Track, numbered_components, trajectory_of
 from cogs_server.result.folder import STORE
 from cogs_server.result.report import Report
 from cogs_server.store import Store
@@ -49,7 +49,7 @@ def evaluate(
     report, as_magic_slam = Report.read(result), protocol == "magic-slam"
     recordings = _find_recordings(result, report, sources)
     with closing(Store(result / STORE)) as store:
-        _, tracks = largest_first(store)[0]
+        _, tracks = numbered_components(store)[0]
         keyframes = plan_shots(store, None, device)
         held_out = plan_shots(store, report.holdout, device) if report.holdout else []
     paths = _against_truth(tracks, recordings, only_keyframes=as_magic_slam)

@@ -9,8 +9,8 @@ from cogs_tools.scoring.trajectories import TrajectoryError
 @dataclass(frozen=True)
 class Scores:
     components: int
-    tracked: float  # share of all frames that lie in the largest component
-    trajectory: TrajectoryError | None  # of the largest component
+    tracked: float  # share of all frames that lie in component 0
+    trajectory: TrajectoryError | None  # of component 0
     keyframes: ImageScores | None
     held_out: ImageScores | None
     novel: ImageScores | None
@@ -18,7 +18,7 @@ class Scores:
     protocol: str
 
     def __str__(self) -> str:
-        split = " (failed merge: ATE and frames tracked cover only the largest)"
+        split = " (failed merge: ATE and frames tracked cover only component 0)"
         lines = [
             f"Components       {self.components}{split if self.components > 1 else ''}",
             f"Frames tracked   {self.tracked:.1%}",
