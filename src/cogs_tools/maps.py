@@ -84,6 +84,11 @@ class Map:
         """Roughly which way is up [3], by gravity or else by how the cameras were held."""
         return rough_up(self.keyframes, self.keyframe_poses)
 
+    def level_from_world(self) -> Pose:
+        """Return a pose that puts z up: `floor_from_world` if a floor was seen, else by `up`."""
+        floor_from_world = self.floor_from_world()
+        return poses.levelling(self.up) if floor_from_world is None else floor_from_world
+
     def floor_from_world(self) -> Pose | None:
         """Return the pose that puts the floor at z = 0 with z up, or None if none was seen."""
         step, points, normals = len(self.keyframes) // _FLOOR_WITNESSES + 1, [], []

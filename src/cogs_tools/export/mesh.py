@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from cogs_core import poses
+from cogs_core.arrays import Float64
 from cogs_core.errors import InputError
 from cogs_tools.export.points import MAX_RANGE
 from cogs_tools.extras import require
@@ -15,6 +16,8 @@ _VOXEL = 0.02  # metres
 _TRUNCATION, _BLOCK = 4.0, 8  # voxels
 _LEAST_COVERAGE = 0.01
 _SCRAP = 100  # triangles; smaller loose pieces are noise
+# glTF has y up, and its cameras look along -z.
+_Y_UP_FROM_Z_UP = poses.from_parts(np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]]), np.zeros(3))
 
 
 def write_mesh(map_: Map, path: Path, options: ExportOptions) -> None:
@@ -37,8 +40,16 @@ def write_mesh(map_: Map, path: Path, options: ExportOptions) -> None:
     piece, sizes, _ = mesh.cluster_connected_triangles()
     mesh.remove_triangles_by_mask(np.asarray(sizes, int)[np.asarray(piece, int)] < _SCRAP)
     mesh.remove_unreferenced_vertices()
+    if path.suffix == ".glb":
+        mesh.transform(_Y_UP_FROM_Z_UP @ map_.level_from_world())
+        mesh.vertex_colors = o3d.utility.Vector3dVector(_linear(np.asarray(mesh.vertex_colors)))
     mesh.compute_vertex_normals()
     if not mesh.has_triangles():
         raise InputError("The map gives no mesh at this --resolution. Choose a finer one.")
     if not o3d.io.write_triangle_mesh(str(path), mesh):
         raise OSError(f"Open3D could not write {path.name}")
+
+
+def _linear(srgb: Float64) -> Float64:
+    """Decode colours [N, 3] in 0..1. glTF's vertex colours are linear."""
+    return np.where(srgb > 0.04045, ((srgb + 0.055) / 1.055) ** 2.4, srgb / 12.92)
