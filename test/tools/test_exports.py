@@ -99,17 +99,18 @@ def test_the_mesh_lies_on_the_room(export, room_from_world):
 
 
 @pytest.mark.parametrize("sees_floor", [True, False])
-def test_a_glb_is_upright_and_linear(export, room_from_world, monkeypatch, sees_floor):
+def test_a_glb_is_upright_and_linear(export, map_, room_from_world, monkeypatch, sees_floor):
     open3d = pytest.importorskip("open3d", exc_type=ImportError)
     if not sees_floor:
         monkeypatch.setattr("cogs_tools.maps.find_floor", lambda *_: None)
     coarse = "--resolution", 0.08
     plain = open3d.io.read_triangle_mesh(export("mesh", "m.ply", *coarse))
     glb = trimesh.load_mesh(export("mesh", "m.glb", *coarse), process=False)
-    if sees_floor:  # Open3D's vertices come in no fixed order, so compare sorted heights
-        heights = poses.transform(room_from_world, np.asarray(plain.vertices))[:, 2]
-        np.testing.assert_allclose(np.sort(glb.vertices[:, 1]), np.sort(heights), atol=0.03)
-    assert glb.vertex_normals[glb.vertices[:, 1].argsort()[:200], 1].mean() > 0.95
+    points = np.asarray(plain.vertices)
+    heights = poses.transform(room_from_world, points)[:, 2] if sees_floor else points @ map_.up
+    assert map_.up @ room_from_world[2, :3] > np.cos(np.radians(10))
+    # Open3D's vertices come in no fixed order.
+    np.testing.assert_allclose(np.sort(glb.vertices[:, 1]), np.sort(heights), atol=0.03)
     linear = np.median(glb.visual.vertex_colors[:, :3], axis=0) / 255
     expected = np.median(np.asarray(plain.vertex_colors), axis=0) ** 2.2
     np.testing.assert_allclose(linear, expected, atol=0.02)
