@@ -24,12 +24,21 @@ class Camera:
         return cls(width, height, fx, fy, cx, cy)
 
     @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
+
+    @property
     def matrix(self) -> Float64:
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1.0]])
 
     @property
     def intrinsics(self) -> Intrinsics:
         return float(self.fx), float(self.fy), float(self.cx), float(self.cy)
+
+    def has_shape_of(self, width: int, height: int) -> bool:
+        """Tell whether an image is this camera's at another scale, but for rounding."""
+        slack = max(width + height, self.width + self.height) / 2
+        return abs(width * self.height - height * self.width) <= slack
 
     def halved(self) -> "Camera":
         """Return the camera of the image whose pixels are 2x2 blocks of this one's."""

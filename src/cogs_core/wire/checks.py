@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cogs_core.camera import Camera
+from cogs_core.distortion import MODELS
 from cogs_core.errors import InputError
 from cogs_core.lens import MAX_SIDE, MIN_SIDE, Lens
 from cogs_core.wire.gaussian_codec import MAX_GAUSSIANS, count_gaussians
@@ -62,12 +63,10 @@ def _check_keyframe(message: KeyframeMessage) -> None:
 
 
 def _check_lens(lens: Lens) -> None:
-    size = lens.raw.width, lens.raw.height
+    size, cameras = lens.raw.size, [lens.raw, lens.pinhole, lens.pinhole_depth or lens.raw]
     _require(
-        _is_camera(lens.raw)
-        and _is_camera(lens.pinhole)
-        and (lens.pinhole.width, lens.pinhole.height) == size
-        and len(lens.distortion) in (0, 4, 5, 8, 12, 14)
+        all(_is_camera(camera) and camera.size == size for camera in cameras)
+        and len(lens.distortion) in (0, *MODELS[lens.model].counts)
         and np.isfinite(lens.distortion).all()
         and abs(lens.readout) <= _MAX_READOUT,
         "A keyframe's calibration is no camera's",

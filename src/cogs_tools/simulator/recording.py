@@ -31,7 +31,7 @@ def write_recording(
     truth = np.column_stack([stamps, to_tum(world_from_cameras)])
     np.savetxt(folder / "groundtruth.txt", truth, "%.6f", header="stamp tx ty tz qx qy qz qw")
     calibration = yaml.safe_dump(
-        _calibration(camera, flaws.distortion), sort_keys=False, default_flow_style=None
+        _calibration(camera, flaws), sort_keys=False, default_flow_style=None
     )
     (folder / "camera.yaml").write_text(calibration)
 
@@ -48,7 +48,7 @@ def write_recording(
         list(pool.map(write_images, range(len(stamps))))
 
 
-def _calibration(camera: Camera, distortion: tuple[float, ...]) -> dict[str, object]:
+def _calibration(camera: Camera, flaws: Flaws) -> dict[str, object]:
     def entry(matrix: Array) -> dict[str, object]:
         return {"rows": len(matrix), "cols": matrix.shape[1], "data": matrix.ravel().tolist()}
 
@@ -58,7 +58,8 @@ def _calibration(camera: Camera, distortion: tuple[float, ...]) -> dict[str, obj
         "camera_name": "simulator",
         "camera_matrix": entry(camera.matrix),
         "distortion_model": "plumb_bob",
-        "distortion_coefficients": entry(np.array([distortion])),
+        "distortion_coefficients": entry(np.array([flaws.distortion])),
         "rectification_matrix": entry(np.eye(3)),
         "projection_matrix": entry(camera.matrix @ np.eye(3, 4)),
+        "depth_projection": "pinhole" if flaws.pinhole_depth else "distorted",
     }

@@ -27,6 +27,7 @@ _AHEAD, _ASIDE = 1.1, 1.4  # metres from the camera
 @dataclass(frozen=True)
 class Flaws:
     distortion: tuple[float, ...] = (0.0,) * 5  # OpenCV's order
+    pinhole_depth: bool = False  # only colour is distorted, as with a RealSense's aligned depth
     depth_delay: float = 0.0  # seconds, which the stamps do not admit
     readout: float = 0.0  # seconds from the first row to the last
     exposure_time: float = 0.0  # seconds, over which colour is blurred
@@ -45,6 +46,10 @@ class Sensor:
         self._positions = CubicSpline(self.stamps, path[:, :3, 3])
         self._rotations = RotationSpline(self.stamps, Rotation.from_matrix(path[:, :3, :3]))
         self._wide, self._wide_pixels = _undistorted(camera, flaws.distortion)
+        self._depth_pixels = self._wide_pixels
+        if flaws.pinhole_depth:
+            v, u = np.mgrid[: camera.height, : camera.width].astype(np.float32)
+            self._depth_pixels = u + (self._wide.cx - camera.cx), v + (self._wide.cy - camera.cy)
 
     def capture(self, number: int) -> Frame:
         flaws, stamp, rng = self._flaws, float(self.stamps[number]), np.random.default_rng(number)
@@ -55,7 +60,7 @@ class Sensor:
         depth = views[flaws.depth_delay].depth
         if any(flaws.distortion):
             color = cv2.remap(color, *self._wide_pixels, cv2.INTER_CUBIC)
-            depth = np.asarray(cv2.remap(depth, *self._wide_pixels, cv2.INTER_NEAREST), np.float32)
+            depth = np.asarray(cv2.remap(depth, *self._depth_pixels, cv2.INTER_NEAREST), np.float32)
         if flaws.noise:
             color += rng.normal(0, 2, color.shape)
             depth = _with_stereo_noise(depth, rng)
