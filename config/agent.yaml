@@ -8,6 +8,10 @@
     # odom_frame: robot_a/odom
     external_odometry: false
 
+    # By default, a RealSense's aligned_depth_to_color is taken as a pinhole image. If its SDK was
+    # built without SSE, NEON or CUDA, that depth is distorted like the colour:
+    # depth_projection: distorted
+
     tracking:
       max_depth: 20.0
       # An image that is black where the camera sees the robot itself.

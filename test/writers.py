@@ -11,6 +11,7 @@ from cogs_core import poses
 
 ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.ROS2_JAZZY)
 START = 1_700_000_000
+REALSENSE = "color/image_raw", "aligned_depth_to_color/image_raw"
 
 
 def save(path, image):
@@ -61,13 +62,29 @@ class Messages:
             (time, topic, self.new("sensor_msgs/Image", self.header(time, frame), *fields))
         )
 
-    def info(self, topic, frame, camera, model="plumb_bob"):
-        matrices = camera.matrix.ravel(), np.eye(3).ravel(), (camera.matrix @ np.eye(3, 4)).ravel()
-        region = self.new("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-        fields = camera.height, camera.width, model, np.zeros(5), *matrices, 0, 0, region
-        self.rows.append(
-            (0, topic, self.new("sensor_msgs/CameraInfo", self.header(0, frame), *fields))
-        )
+    def png(self, time, topic, frame, pixels):
+        if pixels.ndim == 2:
+            form, data = "16UC1; compressedDepth png", bytes(12)
+        else:
+            form, data, pixels = "rgb8; png compressed bgr8", b"", pixels[..., ::-1]
+        data = np.frombuffer(data + cv2.imencode(".png", pixels)[1].tobytes(), np.uint8)
+        message = self.new("sensor_msgs/CompressedImage", self.header(time, frame), form, data)
+        self.rows.append((time, topic, message))
+
+    def info(self, topic, frame, camera, model="plumb_bob", **more):
+        self.rows.append((0, topic, self.camera_info(camera, model, frame=frame, **more)))
+
+    def camera_info(
+        self, camera, model="plumb_bob", distortion=(0,) * 5, rectified=None, binning=0,
+        roi=(0, 0, 0, 0), frame="",
+    ):  # fmt: skip
+        """`roi` is left, top, width and height."""
+        projection = (rectified or camera).matrix @ np.eye(3, 4)
+        matrices = camera.matrix.ravel(), np.eye(3).ravel(), projection.ravel()
+        region = self.new("sensor_msgs/RegionOfInterest", *roi[:2], roi[3], roi[2], False)
+        fields = camera.height, camera.width, model, np.array(distortion, float), *matrices
+        header = self.header(0, frame)
+        return self.new("sensor_msgs/CameraInfo", header, *fields, binning, binning, region)
 
     def transform(self, pose):
         row = poses.to_tum(pose)
@@ -89,17 +106,14 @@ class Messages:
         ]
         self.rows.append((0, "/tf_static", self.new("tf2_msgs/TFMessage", stamped)))
 
-    def camera(self, prefix, camera, frames):
-        """Add a RealSense with aligned depth."""
-        self.info(f"{prefix}/color/camera_info", prefix, camera)
+    def camera(self, prefix, camera, frames, topics=REALSENSE, **info):
+        """Add a camera with aligned depth; without a `camera`, it has no camera_info."""
+        color, depth = (f"{prefix}/{topic}" for topic in topics)
+        if camera:
+            self.info(f"{color.rpartition('/')[0]}/camera_info", prefix, camera, **info)
         for f in frames:
-            self.image(f.stamp, f"{prefix}/color/image_raw", prefix, f.color)
-            self.image(
-                f.stamp,
-                f"{prefix}/aligned_depth_to_color/image_raw",
-                prefix,
-                in_units(f.depth, 1000),
-            )
+            self.image(f.stamp, color, prefix, f.color)
+            self.image(f.stamp, depth, prefix, in_units(f.depth, 1000))
         return self
 
     def write(self, path, storage="MCAP", compression=None, trailing=b""):

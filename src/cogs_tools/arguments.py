@@ -1,14 +1,15 @@
 """The arguments that several of the command's subcommands take."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from cogs_core.errors import InputError
 from cogs_core.settings import Device, Effort, Mode, Settings, load_settings, validate
-from cogs_tools.options import Selection
+from cogs_tools.options import Overrides, Selection
 
 Result = Annotated[Path, Argument(metavar="DIR", help="A result folder of `cogs run`.")]
 Source = Annotated[Path, Argument(metavar="SOURCE", help="One robot's recording.")]
@@ -28,7 +29,17 @@ EffortOption = Annotated[Effort | None, Option(help="How long to refine. [defaul
 Frames = Annotated[str, Option(metavar="A:B", help="Read from frame A up to, not including, B.")]
 Stride = Annotated[int, Option(metavar="N", min=1, help="Read every Nth frame.")]
 Downscale = Annotated[float, Option(metavar="F", min=1, help="Shrink the images by this factor.")]
-DepthScale = Annotated[float | None, Option(metavar="UNITS", help="Depth units to a metre.")]
+DepthScale = Annotated[
+    list[str] | None, Option(metavar="[ROBOT=]UNITS", help="Depth units to a metre.")
+]
+Calibration = Annotated[
+    list[str] | None,
+    Option(metavar="[ROBOT=]FILE", help="A calibration, in place of the source's own."),
+]
+Mask = Annotated[
+    list[str] | None,
+    Option(metavar="[ROBOT=]FILE", help="An image that is black where pixels are to be ignored."),
+]
 Topic = Annotated[
     str | None, Option(metavar="TOPIC", help="For a bag that has several to choose from.")
 ]
@@ -45,8 +56,28 @@ def settings_of(
     return settings.overridden(device=device, refinement=refinement)
 
 
-def selection_of(frames: str, **options: object) -> Selection:
+def selection_of(frames: str, **options: Any) -> Selection:
     if not (bounds := re.fullmatch(r"(\d*):(\d*)", frames)):
         raise InputError(f"--frames {frames} is no range. Write it as 100:400, 100: or :400.")
     options |= {"start": bounds[1] or 0, "end": bounds[2] or None}
-    return validate(options, Selection, "the options", "See --help.")
+    robots = defaultdict[str, dict[str, str]](dict)
+    for name in Overrides.model_fields:
+        for robot, value in _by_robot(name, options.pop(name, None) or []).items():
+            (robots[robot] if robot else options)[name] = value
+    return validate(options | {"robots": robots}, Selection, "the options", "See --help.")
+
+
+def _by_robot(name: str, texts: list[str]) -> dict[str, str]:
+    """Split the values of an option that reads `[ROBOT=]VALUE`. The key "" stands for all."""
+    values = {}
+    for text in texts:
+        robot, equals, value = text.partition("=")
+        if not equals or "/" in robot:  # no robot's name has a slash, so this is all a path
+            robot, value = "", text
+        if robot in values:
+            raise InputError(
+                f"--{name.replace('_', '-')} is given twice for {robot or 'all robots'}. "
+                "Give it once for each, as ROBOT=VALUE."
+            )
+        values[robot] = value
+    return values

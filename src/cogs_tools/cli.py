@@ -15,6 +15,7 @@ from typer import Argument, Option
 from cogs_core.errors import InputError, reporting
 from cogs_core.settings import Device, validate
 from cogs_tools.arguments import (
+    Calibration,
     Component,
     Config,
     DepthScale,
@@ -22,6 +23,7 @@ from cogs_tools.arguments import (
     Downscale,
     EffortOption,
     Frames,
+    Mask,
     Out,
     Overwrite,
     Refine,
@@ -74,6 +76,8 @@ def run(
     frames: Frames = ":",
     stride: Stride = 1,
     downscale: Downscale = 1,
+    calibration: Calibration = None,
+    mask: Mask = None,
     depth_scale: DepthScale = None,
     color_topic: Topic = None,
     depth_topic: Topic = None,
@@ -85,7 +89,7 @@ def run(
     settings = settings_of(config, device, refine, effort)
     selection = selection_of(
         frames, stride=stride, downscale=downscale, depth_scale=depth_scale,
-        color_topic=color_topic, depth_topic=depth_topic,
+        calibration=calibration, mask=mask, color_topic=color_topic, depth_topic=depth_topic,
     )  # fmt: skip
     from cogs_tools.run import run
 
@@ -116,6 +120,8 @@ def inspect(
     frames: Frames = ":",
     stride: Stride = 1,
     downscale: Downscale = 1,
+    calibration: Calibration = None,
+    mask: Mask = None,
     depth_scale: DepthScale = None,
     color_topic: Topic = None,
     depth_topic: Topic = None,
@@ -123,7 +129,7 @@ def inspect(
     """Show what a recording holds, and what is amiss."""
     selection = selection_of(
         frames, stride=stride, downscale=downscale, depth_scale=depth_scale,
-        color_topic=color_topic, depth_topic=depth_topic,
+        calibration=calibration, mask=mask, color_topic=color_topic, depth_topic=depth_topic,
     )  # fmt: skip
     from cogs_tools.inspection import inspect
 

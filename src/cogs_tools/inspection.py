@@ -8,6 +8,7 @@ import numpy as np
 from cogs_core.arrays import Array, Float64
 from cogs_core.errors import InputError
 from cogs_core.lens import Lens
+from cogs_core.wire.image_codecs import decode_mask
 from cogs_tools.options import Selection
 from cogs_tools.recordings import check_recording, open_recordings
 from cogs_tools.recordings.recording import Recording
@@ -30,8 +31,11 @@ def inspect(sources: list[Path], selection: Selection, thorough: bool) -> Iterat
         facts = {"Robot": robot, "Source": f"{reader.path} ({reader.layout})", **reader.streams}
         facts["Camera"] = _describe_lens(recording.lens)
         facts["Alignment"] = _describe_alignment(recording)
+        if recording.selection.mask:
+            kept = decode_mask(recording.lens.mask).mean()
+            facts["Mask"] = f"{recording.selection.mask}, which leaves {kept:.0%} of the pixels"
         facts["Frames"] = _describe_timing(stamps, problems)
-        scale = selection.depth_scale or reader.depth_scale
+        scale = recording.selection.depth_scale or reader.depth_scale
         facts["Depth unit"] = f"{scale:g} to a metre, if depth is in integers"
         facts["Depth range"] = _describe_depth(depths, coverage, problems)
         facts["Ground truth"] = _describe_truth(recording, problems)
@@ -60,12 +64,14 @@ def _survey(recording: Recording, thorough: bool) -> tuple[Float64, Float64, lis
 def _describe_lens(lens: Lens) -> str:
     c, distortion = lens.raw, ", ".join(f"{each:.3g}" for each in lens.distortion) or "none"
     optics = f"fx {c.fx:.1f}, fy {c.fy:.1f}, cx {c.cx:.1f}, cy {c.cy:.1f}"
-    return f"{c.width}x{c.height}, {optics}; distortion {distortion}"
+    model = "equidistant " * (lens.model == "equidistant")
+    return f"{c.width}x{c.height}, {optics}; {model}distortion {distortion}"
 
 
 def _describe_alignment(recording: Recording) -> str:
     if (depth := recording.reader.depth_camera) is None:
-        return "depth is taken as aligned to colour"
+        pinhole = ", without its distortion" * bool(recording.reader.lens.pinhole_depth)
+        return f"depth is taken as aligned to colour{pinhole}"
     apart, camera = 1000 * np.linalg.norm(depth.color_from_depth[:3, 3]), depth.lens.raw
     return f"depth is registered from a {camera.width}x{camera.height} camera {apart:.0f} mm away"
 

@@ -1,6 +1,7 @@
 """What the commands can be asked for. It is apart from their work, so that help is quick."""
 
-from typing import Literal, Self
+from pathlib import Path
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -10,7 +11,18 @@ Format = Literal["ply", "splat", "points", "mesh", "occupancy", "colmap", "video
 Protocol = Literal["cogs", "magic-slam"]
 
 
-class Selection(Section):
+class Overrides(Section):
+    """What is given in place of what a source says or implies."""
+
+    calibration: Path | dict[str, Any] | None = None
+    """A calibration file, or the keys of one."""
+    mask: Path | None = None
+    """An image whose black pixels are ignored, in place of `tracking.mask`."""
+    depth_scale: float | None = Field(default=None, gt=0)
+    """Depth units to a metre."""
+
+
+class Selection(Overrides):
     """Which part of a source is read, and how."""
 
     start: int = Field(default=0, ge=0)
@@ -20,10 +32,16 @@ class Selection(Section):
     stride: int = Field(default=1, ge=1)
     downscale: float = Field(default=1, ge=1, le=64)
     """The factor by which width and height shrink."""
-    depth_scale: float | None = Field(default=None, gt=0)
-    """Depth units to a metre, in place of what the source says or implies."""
     color_topic: str | None = None
     depth_topic: str | None = None
+    robots: dict[str, Overrides] = Field(default={}, exclude=True)
+    """What differs for some robots, by their names."""
+
+    def of(self, robot: str) -> "Selection":
+        return self.overridden(**dict(self.robots.get(robot, Overrides())), robots={})
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
 
 
 class ExportOptions(Section):

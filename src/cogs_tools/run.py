@@ -13,7 +13,7 @@ from cogs_server.result.origins import Origin, add_origins, read_origins
 from cogs_server.result.report import Report
 from cogs_server.store import Store
 from cogs_tools.draft import PLAN, Draft
-from cogs_tools.options import Selection
+from cogs_tools.options import Overrides, Selection
 from cogs_tools.progress import progress
 from cogs_tools.recordings import EVERYTHING, open_recordings
 from cogs_tools.recordings.recording import Recording, tell_of_problems
@@ -39,9 +39,9 @@ def run(
     request: dict[str, object] = {
         "sources": {name: str(each.path) for name, each in recordings.items()},
         "holdout": holdout,
-        "options for reading": selection.model_dump(),
+        "options for reading": selection.model_dump(exclude={"calibration", "mask"}),
         "--extend": extend is not None,
-    }
+    } | _overrides(recordings, selection)
     if resume and Draft(Path(out)).finished_request() == request:
         log.info("This run has finished already.")
         return Report.read(Path(out))
@@ -62,12 +62,24 @@ def untracked_robots(store: Store) -> list[str]:
     return [robot for robot in plan["robots"] if robot not in done] if plan else []
 
 
+def _overrides(recordings: dict[str, Recording], shared: Selection) -> dict[str, object]:
+    """Return each robot's calibration and mask, and its depth unit if that is its own."""
+    found: dict[str, object] = {}
+    for robot, recording in recordings.items():
+        given = recording.selection.model_dump(mode="json", include=set(Overrides.model_fields))
+        if given["depth_scale"] == shared.depth_scale:
+            del given["depth_scale"]
+        found |= {f"{name} for {robot}": value for name, value in given.items() if value}
+    return found
+
+
 def _plan(store: Store, request: dict[str, object], names: list[str], resumes: bool) -> list[str]:
     """Return the robots' names. A run that `resumes` drops what it had tracked only in part."""
     if resumes and (plan := store.note(PLAN)):
-        if changed := [key for key, value in request.items() if plan["request"][key] != value]:
+        before = plan["request"]
+        if changed := [key for key in request | before if before.get(key) != request.get(key)]:
             raise InputError(
-                f"The interrupted run had other {changed[0]}: {plan['request'][changed[0]]}. "
+                f"The interrupted run had other {changed[0]}: {before.get(changed[0], 'none')}. "
                 "Repeat its command with --resume, or start over with --overwrite."
             )
         for robot in untracked_robots(store):
@@ -101,7 +113,7 @@ def _replay(session: Session, robot: str, recording: Recording, holdout: int | N
             "`cogs inspect`, and tracking.min_depth and tracking.max_depth."
         )
     origin = Origin(
-        source=recording.path, selection=recording.selection.model_dump(), holdout=holdout,
-        frames=recording.taken, problems=recording.problems(),
+        source=recording.path, selection=recording.selection.model_dump(mode="json"),
+        holdout=holdout, frames=recording.taken, problems=recording.problems(),
     )  # fmt: skip
     add_origins(session.store, {robot: origin})

@@ -1,4 +1,5 @@
 import struct
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
@@ -11,7 +12,7 @@ from cogs_core.lens import Lens
 from cogs_core.ros.images import decode_color, decode_depth, decode_frame, lens_of, stamp_of
 from cogs_core.ros.names import as_robot_name, check_robot_name
 from cogs_core.ros.pairing import Pairer
-from writers import rvl
+from writers import Messages, rvl
 
 RNG = np.random.default_rng(0)
 COLOR = RNG.integers(256, size=(64, 70, 3), dtype=np.uint8)
@@ -101,14 +102,18 @@ def test_depth_that_cannot_be_used_is_refused_with_the_cause(depth, cause):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"k": [0] * 9}, "Calibrate"), ({"distortion_model": "equidistant"}, "rectified")],
+    [
+        ({"k": [0] * 9}, "Calibrate"),
+        ({"distortion_model": "equidistant"}, "5 coefficients of 'equidistant'"),
+        ({"distortion_model": "double_sphere"}, "rectified"),
+        ({"binning_x": 100}, "leave no image"),
+    ],
 )
 def test_calibration_that_cannot_be_used_is_refused(change, cause):
-    info = {"width": 70, "height": 64, "k": LENS.raw.matrix.ravel(), "d": [0.1, 0, 0, 0]}
-    info["distortion_model"] = "plumb_bob"
-    assert lens_of(SimpleNamespace(**info)).raw == LENS.raw
+    info = Messages().camera_info(LENS.raw, distortion=[0.1, 0, 0, 0, 0])
+    assert lens_of(info).raw == LENS.raw
     with pytest.raises(InputError, match=cause):
-        lens_of(SimpleNamespace(**info | change))
+        lens_of(replace(info, **change))
 
 
 def paired(arrivals):

@@ -127,7 +127,8 @@ def test_unaligned_depth_is_registered_by_tf(tmp_path, with_tf):
             open_recording(bag.write(tmp_path / "a"))
 
 
-def test_a_realsense_viewer_bag_with_its_own_depth_unit(tmp_path):
+@pytest.mark.parametrize("option", ["Depth_Units", "Depth Units"])
+def test_a_realsense_viewer_bag_with_its_own_depth_unit(tmp_path, option):
     bag, depth, color = (
         Messages(ros1=True),
         "/device_0/sensor_0/Depth_0",
@@ -135,7 +136,7 @@ def test_a_realsense_viewer_bag_with_its_own_depth_unit(tmp_path):
     )
     bag.rows += [
         (0, "/file_version", bag.new("std_msgs/UInt32", 4)),
-        (0, "/device_0/sensor_0/option/Depth Units/value", bag.new("std_msgs/Float32", 0.00025)),
+        (0, f"/device_0/sensor_0/option/{option}/value", bag.new("std_msgs/Float32", 0.00025)),
         (0, f"{depth}/tf/0", bag.transform(np.eye(4))),
         (0, f"{color}/tf/0", bag.transform(COLOR_FROM_DEPTH)),
     ]
@@ -147,6 +148,54 @@ def test_a_realsense_viewer_bag_with_its_own_depth_unit(tmp_path):
     recording = open_recording(bag.write(tmp_path / "a.bag", trailing=bytes(4)))
     assert len(list(recording.frames())) == 3
     assert_registered(recording)
+
+
+def write_viewer_db3(path, compressed=False):
+    """The topics and text of SDK 2.59, whose images are stamped when they reach the recorder."""
+    bag, depth, color = Messages(), "/device_0/sensor_0/Depth_0", "/device_0/sensor_1/Color_0"
+
+    def text(topic, value, time=0):
+        bag.rows.append((time, topic, bag.new("std_msgs/String", value)))
+
+    def listed(numbers):
+        return ",".join(f"{number:f}" for number in numbers)
+
+    bag.rows.append((0, "/file_version", bag.new("std_msgs/UInt32", 4)))
+    text("/device_0/sensor_0/option/Depth_Units/value", "0.000250")
+    for stream, c, pose in (depth, DEPTH_CAMERA, np.eye(4)), (color, CAMERA, COLOR_FROM_DEPTH):
+        optics = f"width={c.width};height={c.height};fx={c.fx};ppx={c.cx};fy={c.fy};ppy={c.cy}"
+        text(f"{stream}/camera_info", f"{optics};model=Inverse Brown Conrady;coeffs=0,0,0,0,0")
+        rotation, translation = listed(pose[:3, :3].T.ravel()), listed(pose[:3, 3])
+        text(f"{stream}/tf/ref_1", f"rotation={rotation};translation={translation}")
+    for i in range(3):
+        for stream, delay, pixels, transport in (
+            (depth, 0.001, in_units(unaligned(i), 4000), "compressedDepth"),
+            (color, 0.025, frames(0)[i].color, "compressed"),
+        ):
+            time = i / 30 + delay
+            if compressed:
+                bag.png(time, f"{stream}/image/data/{transport}", stream, pixels)
+            else:
+                bag.image(time, f"{stream}/image/data", stream, pixels)
+            taken = f"Frame number={i};timestamp={1000 * (START + i / 30):f};"
+            text(f"{stream}/image/metadata", taken, time)
+    return next(bag.write(path.with_suffix(""), "SQLITE3").glob("*.db3")).rename(path)
+
+
+@pytest.mark.parametrize("compressed", [False, True])
+def test_a_realsense_viewer_db3(tmp_path, compressed):
+    recording = open_recording(write_viewer_db3(tmp_path / "a.db3", compressed))
+    times = [(frame.stamp - START, frame.depth_lag) for _, frame in recording.frames()]
+    np.testing.assert_allclose(times, [(i / 30, 0) for i in range(3)], atol=2e-6)
+    assert (recording.lens.raw, recording.problems()) == (CAMERA, [])
+    assert_registered(recording)
+
+
+def test_the_viewers_recordings_of_one_day_are_not_parts_of_one_bag(tmp_path):
+    names = ["20270104_101500", "20270104_103000"]
+    for name in names:
+        shutil.rmtree(write_viewer_db3(tmp_path / f"{name}.db3").with_suffix(""))
+    assert list(open_recordings([tmp_path])) == names
 
 
 def test_unclear_topics_are_listed_and_can_be_named(tmp_path):

@@ -8,6 +8,7 @@ import yaml
 from cogs_core import poses
 from cogs_core.camera import Camera
 from cogs_core.errors import InputError
+from cogs_core.lens import Lens
 from cogs_tools.options import Selection
 from cogs_tools.recordings import open_recording, open_recordings
 from cogs_tools.recordings.public_cameras import SEVEN_SCENES_COLOR_FROM_DEPTH
@@ -56,6 +57,120 @@ def test_plain_folders_are_read_in_order_of_number(tmp_path, name):
     (folder / "Color/.DS_Store").touch()
     (folder / "Color/._0.png").touch()
     assert_holds(open_recording(folder))
+
+
+@pytest.mark.parametrize(
+    ("color", "depth"), [("rgb_png", "depth_png"), ("Color-Images", "aligned_depth_to_color")]
+)
+def test_folders_are_found_by_a_word_of_their_names(tmp_path, color, depth):
+    (plain(tmp_path) / "Color").rename(tmp_path / color)
+    (tmp_path / "depth").rename(tmp_path / depth)
+    assert_holds(open_recording(tmp_path))
+    shutil.copytree(tmp_path / depth, tmp_path / "depth_raw")
+    with pytest.raises(InputError, match=r"depth_raw.* only one"):
+        open_recording(tmp_path)
+
+
+def test_robots_that_are_named_like_image_folders_stay_robots(tmp_path):
+    for name in "depth_bot", "rgb_bot":
+        plain(tmp_path / name)
+    assert list(open_recordings([tmp_path])) == ["depth_bot", "rgb_bot"]
+
+
+def listed(folder, stamps, name="{}.png", lag=0.0):
+    plain(folder, name, depth_scale=1000)
+    for file, images, late in ("rgb.txt", "Color", 0), ("depth.txt", "depth", lag):
+        lines = (f"{stamp + late} {images}/{name.format(i)}\n" for i, stamp in enumerate(stamps))
+        (folder / file).write_text("".join(lines))
+    return folder
+
+
+DURATIONS = np.random.default_rng(0).uniform(0.005, 0.017, COUNT)
+
+
+@pytest.mark.parametrize("lag", [0, 0.003])
+@pytest.mark.parametrize(
+    "ticks",
+    [
+        [*range(20, 26), *range(19, 25)],
+        [0, 0, 0, 3, 3, 3, 6, 6, 6, 9, 9, 9],
+        [0, 2, 1, *range(3, 12)],
+    ],
+    ids=["reset", "coarse", "jitter"],
+)
+def test_lists_keep_their_order_and_every_frame(tmp_path, ticks, lag):
+    recording = open_recording(listed(tmp_path, np.array(ticks) / 10, lag=lag))
+    assert_holds(recording)
+    assert [each.stamp for each in recording.captures()] == [tick / 10 for tick in ticks]
+
+
+@pytest.mark.parametrize("stamps", [DURATIONS, np.zeros(COUNT)], ids=["durations", "zeros"])
+def test_stamps_that_are_no_times_give_way_to_the_names(tmp_path, stamps):
+    recording = open_recording(listed(tmp_path, stamps, "5.{:02d}.png"))
+    assert_holds(recording)
+    found = [each.stamp for each in recording.captures()]
+    np.testing.assert_allclose(found, 5 + np.arange(COUNT) / 100)
+    assert "file names give the times" in recording.problems()[0]
+
+
+def test_lists_whose_order_is_in_doubt_are_refused(tmp_path):
+    file = listed(tmp_path, np.arange(COUNT) / 30) / "rgb.txt"
+    file.write_text("".join(reversed(file.read_text().splitlines(keepends=True))))
+    with pytest.raises(InputError, match=r"rgb.txt go back 11 times.*Sort the lines"):
+        open_recording(tmp_path)
+    listed(tmp_path, [*range(6), *range(6)])
+    (tmp_path / "depth.txt").write_text("0 depth/0.png")
+    with pytest.raises(InputError, match="set back 1 times"):
+        open_recording(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rate", "shown"),
+    [(6000, "imply 6000 Hz"), (0.03, "imply 0.03 Hz"), (300, "Problems      none")],
+)
+def test_inspect_flags_a_rate_that_no_camera_has(tmp_path, capsys, rate, shown):
+    assert cogs("inspect", listed(tmp_path, np.arange(COUNT) / rate)) is None
+    assert shown in capsys.readouterr().out
+
+
+OPEN3D = """{
+\t"height" : 180,
+\t"intrinsic_matrix" : [ 143.0, 0, 0, 0, 144.0, 0, 119.5, 88.5, 1 ],
+\t"width" : 240
+}"""
+OPENCV = """%YAML:1.0
+---
+image_width: 240
+image_height: 180
+fisheye_model: {}
+camera_matrix: !!opencv-matrix
+   rows: 3
+   cols: 3
+   dt: d
+   data: [ 1.43e+02, 0., 1.195e+02, 0., 144.,
+       88.5, 0., 0., 1. ]
+distortion_coefficients: !!opencv-matrix
+   rows: 4
+   cols: 1
+   dt: d
+   data: [ -1e-02, 0., 0., 0. ]
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "lens"),
+    [
+        ("camera_intrinsic.json", OPEN3D, ()),
+        ("camera.yaml", OPENCV.format(0), [(-0.01, 0, 0, 0)]),
+        ("camera.yml", OPENCV.format(1).replace("---\n", ""), [(-0.01, 0, 0, 0), "equidistant"]),
+        ("camera.yaml", OPENCV.format(0) + "rectified: true", ()),
+    ],
+    ids=["Open3D", "OpenCV", "fisheye", "rectified"],
+)
+def test_calibration_files_of_other_programs(tmp_path, name, text, lens):
+    (plain(tmp_path) / "camera.yaml").unlink()
+    (tmp_path / name).write_text(text)
+    assert open_recording(tmp_path).lens == Lens.of(Camera(240, 180, 143, 144, 119.5, 88.5), *lens)
 
 
 def test_names_that_leave_the_order_in_doubt_are_refused(tmp_path):
@@ -111,7 +226,7 @@ def test_tum_as_downloaded_with_untidy_lists(tmp_path):
     save(folder / "rgb/a b.png", frame.color)
     save(folder / "depth/a.png", in_units(frame.depth, 5000))
     (folder / "rgb.txt").write_bytes(b"\xef\xbb\xbf# colour\r\n\r\n1.0,\trgb/a b.png\r\n")
-    (folder / "depth.txt").write_text("1.01 depth/a.png  # late")
+    (folder / "depth.txt").write_text("1.01,depth/a.png,  # late")
     recording = open_recording(folder)
     assert recording.lens.raw == camera
     np.testing.assert_allclose(next(recording.frames())[1].depth, frame.depth, atol=1.1e-4)

@@ -3,6 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from rclpy.node import Node
@@ -14,8 +15,10 @@ from cogs_core.errors import InputError
 from cogs_core.frame import MAX_DEPTH_OFFSET, Frame
 from cogs_core.lens import Lens
 from cogs_core.ros import names
+from cogs_core.ros.camera_info import CameraInfo
+from cogs_core.ros.camera_topics import is_rectified
 from cogs_core.ros.health import Problem, Recent
-from cogs_core.ros.images import ALIGN, Message, decode_frame, lens_of
+from cogs_core.ros.images import ALIGN, Message, decode_frame, size_of
 from cogs_core.ros.pairing import Pairer
 from cogs_core.ros.process import every
 
@@ -35,9 +38,9 @@ class CameraInput:
 
     def __init__(self, node: Node, settings: AgentSettings) -> None:
         self.received = self.dropped = 0
-        self._aligned = settings.depth_is_aligned
-        self._lens: Lens | None = None
-        self._calibration: object = None  # the numbers that `_lens` was made from
+        self._settings = settings
+        self._calibration: CameraInfo | None = None
+        self._lens_of = lru_cache(maxsize=1)(self._build_lens)  # a new object means a new camera
         self._pairer, self._counts_at_last_pair = Pairer(), (0, 0)
         self._queue: deque[tuple[int, Message, Message]] = deque(maxlen=_QUEUED)
         self._arrival = threading.Condition()
@@ -55,13 +58,13 @@ class CameraInput:
     def take(self, timeout: float) -> Capture | None:
         """Return the oldest frame that is still worth tracking."""
         with self._arrival:
-            if not self._arrival.wait_for(lambda: self._queue and self._lens, timeout):
+            if not self._arrival.wait_for(lambda: self._queue and self._calibration, timeout):
                 return None
             number, color, depth = self._queue.popleft()
-        lens = self._lens
-        assert lens
+        assert self._calibration
         try:
-            frame = decode_frame(color, depth, lens, self._aligned)
+            lens = self._lens_of(self._calibration.for_images_of(size_of(color)))
+            frame = decode_frame(color, depth, lens, self._settings.depth_is_aligned)
         except InputError as error:
             self._faults.note(str(error))
             return None
@@ -74,7 +77,7 @@ class CameraInput:
             yield Problem(f"Nothing publishes {depth.topic}, but unaligned depth is there. {ALIGN}")
         else:
             yield from depth.problems()
-        if self._lens is None:
+        if self._calibration is None:
             yield from self._info.problems()
         colors, depths = self._counts_at_last_pair
         if min(color.count - colors, depth.count - depths) > _UNPAIRED:
@@ -95,18 +98,22 @@ class CameraInput:
             stream.connect()
 
     def _calibrate(self, info: Message) -> None:
-        calibration = info.width, info.height, info.k.tolist(), info.d.tolist()
         try:
-            if calibration != self._calibration:
-                self._lens, self._calibration = lens_of(info), calibration
+            self._calibration = CameraInfo.of(info)
         except InputError as error:
             self._faults.note(str(error))
+
+    def _build_lens(self, calibration: CameraInfo) -> Lens:
+        depth = self._settings.depth_projection
+        if depth == "auto":
+            depth = calibration.depth_projection(self._depth.topic)
+        return calibration.lens(is_rectified(self._color.topic), depth)
 
     def _pair(self, image: Message, is_depth: bool) -> None:
         for color, depth in self._pairer.add(image, is_depth):
             self._counts_at_last_pair = self._color.count, self._depth.count
             with self._arrival:
-                if len(self._queue) == _QUEUED and self._lens:
+                if len(self._queue) == _QUEUED and self._calibration:
                     self.dropped += 1
                     text = "Tracking is dropping frames. Lower the camera's rate or resolution."
                     self._overload.note(text, stops_work=False)

@@ -2,11 +2,12 @@
 
 import socket
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
 from cogs_core.ros import names
+from cogs_core.ros.camera_info import DepthProjection
 from cogs_core.settings import Settings
 
 
@@ -25,6 +26,8 @@ class AgentSettings(Settings):
     """Gives gravity, if it is there."""
     depth_is_aligned: bool = False
     """Trust that depth is aligned to colour, although their frame ids differ."""
+    depth_projection: Literal["auto"] | DepthProjection = "auto"
+    """Whether depth is `distorted` like colour, `pinhole` in K or `rectified` in P."""
     odom_frame: str = ""
     """By default <robot>/odom."""
     base_frame: str = ""

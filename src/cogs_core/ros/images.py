@@ -8,10 +8,10 @@ import numpy as np
 from rosbags.image.image import ImageError, convert_color, to_cvtype
 
 from cogs_core.arrays import Array, Bytes, Float32
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
 from cogs_core.lens import MAX_SIDE, Lens
+from cogs_core.ros.camera_info import CameraInfo
 from cogs_core.ros.rvl import decode_rvl
 from cogs_core.wire.image_codecs import describe_image
 
@@ -32,18 +32,16 @@ def nanoseconds_of(stamp: float) -> int:
 
 
 def lens_of(info: Message) -> Lens:
-    # ROS 1 spells these in capitals.
-    matrix, distortion = (info.k, info.d) if hasattr(info, "k") else (info.K, info.D)
-    if not (np.isfinite([*matrix, *distortion]).all() and min(matrix[0], matrix[4]) > 1):
-        raise InputError("camera_info holds no calibration. Calibrate the camera.")
-    known = info.distortion_model in ("plumb_bob", "rational_polynomial")
-    if any(distortion) and not (known and len(distortion) in (4, 5, 8)):
-        raise InputError(
-            f"camera_info has {len(distortion)} coefficients of {info.distortion_model!r}. "
-            "Give rectified images, or a plumb_bob or rational_polynomial calibration."
-        )
-    camera = Camera.from_matrix(info.width, info.height, np.reshape(matrix, (3, 3)))
-    return Lens.of(camera, tuple(map(float, distortion)))
+    """Return the lens of a camera_info's raw images."""
+    return CameraInfo.of(info).lens()
+
+
+def size_of(image: Message) -> tuple[int, int] | None:
+    """Return the width and height without decoding, or None if the image is damaged."""
+    if not hasattr(image, "format"):
+        return image.width, image.height
+    header = describe_image(bytes(image.data))
+    return header[2] if header else None
 
 
 def decode_frame(color: Message, depth: Message, lens: Lens, aligned: bool = False) -> Frame:

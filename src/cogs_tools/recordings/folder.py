@@ -10,20 +10,29 @@ import numpy as np
 
 from cogs_core.arrays import Array, Bytes
 from cogs_core.errors import InputError
+from cogs_tools.options import Selection
 from cogs_tools.recordings import public_cameras
 from cogs_tools.recordings.calibration import Calibration, read_calibration
 from cogs_tools.recordings.layouts import Kind, Stream, streams_of
 from cogs_tools.recordings.reader import Capture, Reader, pairing_tolerance
+from cogs_tools.recordings.stamps import nearest_depths, timed
 
-_CALIBRATION = "camera.yaml"
+_CALIBRATIONS = "camera.yaml", "camera.yml", "camera_intrinsic.json", "intrinsic.json"
 _DEPTH_SCALES = {"TUM RGB-D": 5000, "Replica": 6553.5, "7-Scenes": 1000, "Plain folders": 1000}
 _COLOR = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION
 
 
-def read_folder(folder: Path, kind: Kind) -> Reader:
-    color, depth = streams_of(folder, kind)
-    calibration = _calibration(folder, kind, color)
-    nearest = np.searchsorted((depth.stamps[1:] + depth.stamps[:-1]) / 2, color.stamps)
+def read_folder(folder: Path, kind: Kind, selection: Selection) -> Reader:
+    problems: list[str] = []
+    color, depth = (timed(stream, problems) for stream in streams_of(folder, kind))
+    if selection.calibration:
+        own = None
+        with suppress(InputError):  # a missing or faulty one is a reason to give another
+            own = _calibration(folder, kind, color)
+        calibration = read_calibration(selection.calibration).replacing(own)
+    else:
+        calibration = _calibration(folder, kind, color)
+    nearest = nearest_depths(color, depth)
     lags = depth.stamps[nearest] - color.stamps
     tolerance = pairing_tolerance(min(_period(color), _period(depth)))
     paired = np.flatnonzero(abs(lags) <= tolerance).tolist()
@@ -53,21 +62,26 @@ def read_folder(folder: Path, kind: Kind) -> Reader:
         depth_scale=calibration.depth_scale or _DEPTH_SCALES[kind],
         scale_is_stated=calibration.depth_scale is not None,
         depth_camera=calibration.depth_camera,
+        problems=problems,
     )
 
 
 def _calibration(folder: Path, kind: Kind, color: Stream) -> Calibration:
     """A file goes before what is known of a data set, and may be shared by a scene's robots."""
     known = public_cameras.tum(folder) if kind == "TUM RGB-D" else None
-    if (folder / _CALIBRATION).exists():
-        return read_calibration(folder / _CALIBRATION)
-    if known is None and (folder.parent / _CALIBRATION).exists():
-        return read_calibration(folder.parent / _CALIBRATION)
+    for place in [folder] if known else [folder, folder.parent]:
+        for file in filter(Path.exists, (place / name for name in _CALIBRATIONS)):
+            return read_calibration(file).calibration(str(file))
     if kind == "7-Scenes":
         known = public_cameras.seven_scenes()
     elif kind == "Replica":
         known = public_cameras.replica(folder, *_size(color))
-    return known or read_calibration(folder / _CALIBRATION)  # which says that it is missing
+    if known is None:
+        raise InputError(
+            f"Cannot read {folder / _CALIBRATIONS[0]}: No such file. Put the colour camera's "
+            "calibration there, or give it with --calibration (docs/recordings.md)."
+        )
+    return known
 
 
 def _size(color: Stream) -> tuple[int, ...]:

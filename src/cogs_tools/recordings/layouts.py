@@ -13,7 +13,8 @@ from cogs_core.errors import InputError
 from cogs_tools.recordings.tables import in_seconds, read_image_list
 
 FRAME_RATE = 30.0  # Hz, of frames that have only numbers
-_COLOR_FOLDERS, _DEPTH_FOLDERS = ("rgb", "color", "colour", "images"), ("depth", "depths")
+# Words in a folder's name, as in rgb_png or aligned-depth. Those of the first pattern go first.
+_COLOR_FOLDERS, _DEPTH_FOLDERS = ("rgbs?|colou?rs?", "images?|imgs?"), ("depths?",)
 _IMAGE = r"\.(?:png|jpe?g|tiff?|bmp|pgm|ppm|webp)"
 _SEVEN_SCENES = rf"frame-(\d+)\.%s{_IMAGE}"
 # A name's last number is its frame's or its stamp, which may be written as seconds_nanoseconds.
@@ -25,7 +26,7 @@ Kind = Literal["TUM RGB-D", "Replica", "7-Scenes", "Plain folders"]
 
 class Stream(NamedTuple):
     origin: Path
-    stamps: Float64  # rising
+    stamps: Float64  # in the order of the files
     files: list[Path]
 
 
@@ -34,7 +35,7 @@ def kind_of(folder: Path) -> Kind | None:
         return "TUM RGB-D"
     if (folder / "results").is_dir() and any(matching(folder / "results", rf"frame\d+{_IMAGE}")):
         return "Replica"
-    if _subfolder(folder, _COLOR_FOLDERS) and _subfolder(folder, _DEPTH_FOLDERS):
+    if all(_candidates(folder)):
         return "Plain folders"
     return "7-Scenes" if any(matching(folder, _SEVEN_SCENES % "color")) else None
 
@@ -53,10 +54,7 @@ def streams_of(folder: Path, kind: Kind) -> tuple[Stream, Stream]:
         case "7-Scenes":
             color, depth = (numbered(folder, _SEVEN_SCENES % name) for name in ("color", "depth"))
         case "Plain folders":
-            color, depth = (
-                numbered(_subfolder(folder, names) or folder, _NUMBERED)
-                for names in (_COLOR_FOLDERS, _DEPTH_FOLDERS)
-            )
+            color, depth = (numbered(_only(each), _NUMBERED) for each in _candidates(folder))
     return color, depth
 
 
@@ -77,6 +75,12 @@ def numbered(folder: Path, pattern: str) -> Stream:
     return Stream(folder, np.array([stamp for stamp, _ in rows]), [file for _, file in rows])
 
 
+def stamp_in_name(file: Path) -> float:
+    """Return the stamp that a file's last number stands for, or NaN if it has none."""
+    number = re.fullmatch(_NUMBERED, file.name, re.IGNORECASE)
+    return _stamp(number[1]) if number else np.nan
+
+
 def matching(folder: Path, pattern: str) -> Iterable[tuple[re.Match[str], Path]]:
     for file in folder.iterdir():
         if found := re.fullmatch(pattern, file.name, re.IGNORECASE):
@@ -91,5 +95,32 @@ def _stamp(text: str) -> float:
     return int(text) / FRAME_RATE if is_a_count else in_seconds(float(text))
 
 
-def _subfolder(folder: Path, names: tuple[str, ...]) -> Path | None:
-    return next((each for _, each in matching(folder, "|".join(names)) if each.is_dir()), None)
+def _candidates(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Return the subfolders that may hold colour, and those that may hold depth."""
+    inside = sorted(each for _, each in matching(folder, r"(?!\.).*") if each.is_dir())
+    depths = _named(inside, _DEPTH_FOLDERS)
+    others = [each for each in inside if "depth" not in each.name.lower()]
+    return _named(others, _COLOR_FOLDERS), depths
+
+
+def _named(folders: list[Path], words: tuple[str, ...]) -> list[Path]:
+    """Return the folders that have a word as their whole name or, failing that, as a part."""
+    for word in words:
+        if whole := [each for each in folders if re.fullmatch(word, each.name, re.IGNORECASE)]:
+            return whole
+    for word in words:
+        pattern = rf"(?<![a-z])({word})(?![a-z])"
+        named = [each for each in folders if re.search(pattern, each.name, re.IGNORECASE)]
+        # A robot's folder may have such a word in its name too, but holds no images of its own.
+        if named := [each for each in named if any(matching(each, _NUMBERED))]:
+            return named
+    return []
+
+
+def _only(folders: list[Path]) -> Path:
+    if len(folders) > 1:
+        raise InputError(
+            f"{folders[0].parent} has {' and '.join(each.name for each in folders)}, and only one "
+            "can be read. Rename or link that one to plain `rgb` or `depth`."
+        )
+    return folders[0]

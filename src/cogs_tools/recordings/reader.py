@@ -9,6 +9,7 @@ from cogs_core.arrays import Array, Bytes
 from cogs_core.frame import MAX_DEPTH_OFFSET
 from cogs_core.lens import Lens
 from cogs_core.poses import Pose
+from cogs_tools.options import Selection
 
 _LONGEST_OFFSET = 0.12  # seconds; the agent moves depth to its colour's time by the velocity
 
@@ -42,6 +43,15 @@ class Reader:
     scale_is_stated: bool = False  # by the recording, not by a convention
     depth_camera: DepthCamera | None = None  # if depth is not registered to colour
     problems: list[str] = field(default_factory=list)
+
+
+class Source(NamedTuple):
+    """A camera that was found. It is read once its robot's name, and so its options, are known."""
+
+    name: str
+    path: Path  # absolute
+    read: Callable[[Selection], Reader]
+    problems: list[str]  # with the file or folder that it was found in
 
 
 def pairing_tolerance(shortest_period: float) -> float:

@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from itertools import islice
 
 import cv2
@@ -16,7 +17,7 @@ from cogs_core.frame import Frame
 from cogs_core.kernels.threads import worker_count
 from cogs_core.lens import Lens
 from cogs_tools.options import Selection
-from cogs_tools.recordings.reader import Capture, Reader
+from cogs_tools.recordings.reader import Capture, Reader, Source
 from cogs_tools.recordings.registration import register_depth
 
 log = logging.getLogger(__name__)
@@ -31,15 +32,30 @@ _SAME_SHAPE = 0.01  # relative difference between aspect ratios
 class Recording:
     """Frames are numbered from 0, over the selected colour images that have depth."""
 
-    def __init__(self, reader: Reader, selection: Selection) -> None:
-        self.reader, self.selection, self.path = reader, selection, reader.path
-        self.lens = raw = reader.lens
-        if selection.downscale > 1:
-            size = (round(side / selection.downscale) for side in (raw.raw.width, raw.raw.height))
-            self.lens = Lens.of(raw.raw.resized(*size), raw.distortion)
+    def __init__(self, name: str, source: Source, selection: Selection) -> None:
+        self.name, self.path, self.selection, self._source = name, source.path, selection, source
         self.skipped: list[str] = []  # why each damaged frame was left out
         self.unpaired = 0  # colour images without depth, as far as the recording has been read
-        self._paired = reader.colors
+
+    @cached_property
+    def reader(self) -> Reader:
+        return self._source.read(self.selection)
+
+    @cached_property
+    def lens(self) -> Lens:
+        """Of the frames that are yielded, with the selection's mask."""
+        return self._scaled.masked(self.selection.mask) if self.selection.mask else self._scaled
+
+    @cached_property
+    def _scaled(self) -> Lens:
+        lens, factor = self.reader.lens, self.selection.downscale
+        return (
+            lens.resized(*(round(side / factor) for side in lens.raw.size)) if factor > 1 else lens
+        )
+
+    @cached_property
+    def _paired(self) -> int:
+        return self.reader.colors
 
     def __len__(self) -> int:
         """Until `frames` has ended, this counts colour images that turn out to have no depth."""
@@ -94,7 +110,7 @@ class Recording:
 
     def problems(self) -> list[str]:
         """Return what was amiss, as far as the recording has been read."""
-        found = list(self.reader.problems)
+        found = self._source.problems + self.reader.problems
         if self.skipped:
             found.append(
                 f"skipped {len(self.skipped)} damaged frames. The first: {self.skipped[0]}"
@@ -109,13 +125,13 @@ class Recording:
         depth = self._in_metres(raw_depth)
         if camera := self.reader.depth_camera:
             self._check_size(depth, camera.lens.raw, "depth", capture)
-            depth = register_depth(depth, camera, self.lens)
+            depth = register_depth(depth, camera, self._scaled)
         elif abs(_aspect(depth) / _aspect(color) - 1) > _SAME_SHAPE:
             raise InputError(
                 f"{self.path}: depth is {_size(depth)} and colour {_size(color)}, so they cannot "
                 "be aligned. Give the depth camera's calibration too (docs/recordings.md)."
             )
-        size = self.lens.raw.width, self.lens.raw.height
+        size = self._scaled.raw.size
         if depth.shape != size[::-1]:
             depth = np.asarray(
                 cv2.resize(depth, size, interpolation=cv2.INTER_NEAREST_EXACT), np.float32
@@ -146,7 +162,8 @@ class Recording:
         if image.shape[:2] != (camera.height, camera.width):
             raise InputError(
                 f"{self.path}: {kind} at {capture.stamp:.6f} s is {_size(image)}, but its "
-                f"calibration is for {camera.width}x{camera.height}. Give the one that fits."
+                f"calibration is for {camera.width}x{camera.height}. Give the one that fits with "
+                f"--calibration {self.name}=FILE."
             )
 
 

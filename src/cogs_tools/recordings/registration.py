@@ -13,7 +13,7 @@ f32 = np.float32
 
 
 def register_depth(depth: Float32, camera: DepthCamera, color: Lens) -> Float32:
-    """Return metres [H, W] on the colour camera's own pixels, lens distortion included."""
+    """Return metres [H, W] as raw depth of the colour camera's lens."""
     if camera.lens.distortion:
         depth = camera.lens.undistort_depth(depth)
     registered = np.full((color.raw.height, color.raw.width), np.inf, f32)

@@ -28,14 +28,16 @@ def in_seconds(stamp: float) -> float:
 
 
 def read_image_list(path: Path) -> tuple[Float64, list[Path]]:
-    """Return stamps [N] in rising order, and the image at each."""
+    """Return stamps [N] and the image at each, in the order of the lines."""
 
-    def image(name: str) -> Path:
+    def image(text: str) -> Path:
+        name = text.rstrip(",")
         if not Path(name).suffix[1:].isalpha():
             raise ValueError(name)
         return path.parent / name.replace("\\", "/")
 
-    return _read_table(path, "timestamp filename", image)
+    rows = dict.fromkeys(_read_table(path, "timestamp filename", image))  # a line counts once
+    return np.array([stamp for stamp, _ in rows]), [file for _, file in rows]
 
 
 def read_trajectory(path: Path) -> tuple[Float64, Pose]:
@@ -47,7 +49,12 @@ def read_trajectory(path: Path) -> tuple[Float64, Pose]:
             raise ValueError(text)
         return row
 
-    stamps, rows = _read_table(path, poses.TUM_COLUMNS, pose)
+    lines = _read_table(path, poses.TUM_COLUMNS, pose)
+    by_stamp = dict(lines)
+    if clashes := sum(row != by_stamp[stamp] for stamp, row in lines):
+        log.warning("%s: skipped %d lines whose stamp comes again later.", path, clashes)
+    stamps = np.array(sorted(by_stamp))
+    rows = [by_stamp[stamp] for stamp in stamps]
     known = np.isfinite(rows).all(axis=1)  # motion capture writes NaN while it sees no marker
     if not known.any():
         raise InputError(f"{path} holds no pose. It must list '{poses.TUM_COLUMNS}'.")
@@ -73,17 +80,12 @@ def _fields(text: str) -> list[str]:
 
 def _read_table(
     path: Path, columns: str, parse: Callable[[str], Value]
-) -> tuple[Float64, list[Value]]:
+) -> list[tuple[float, Value]]:
     def row(text: str) -> tuple[float, Value]:
         stamp, rest = _SEPARATOR.split(text, maxsplit=1)
         return in_seconds(_number(stamp)), parse(rest)
 
-    rows = _parse_lines(path, columns, row)
-    by_stamp = dict(rows)
-    if clashes := sum(value != by_stamp[stamp] for stamp, value in rows):
-        log.warning("%s: skipped %d lines whose stamp comes again later.", path, clashes)
-    stamps = sorted(by_stamp)
-    return np.array(stamps), [by_stamp[stamp] for stamp in stamps]
+    return _parse_lines(path, columns, row)
 
 
 def _parse_lines(path: Path, columns: str, parse: Callable[[str], Value]) -> list[Value]:

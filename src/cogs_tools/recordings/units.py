@@ -21,7 +21,7 @@ def check_depth_unit(recording: Recording) -> None:
     if median is None or _USUAL[0] <= median <= _USUAL[1]:
         return
     finding = f"the median depth is {median:.3g} m"
-    remedy = "Give the depth's units to a metre with --depth-scale, such as 1000 or 5000."
+    remedy = "Give the units to a metre with --depth-scale [ROBOT=]UNITS, such as 1000 or 5000."
     if stated and _BELIEVABLE[0] <= median <= _BELIEVABLE[1]:
         return
     if not (stated or _BELIEVABLE[0] <= median <= _BELIEVABLE[1]):

@@ -1,6 +1,7 @@
 """Frames as the serialised messages that realsense2_camera would publish. This needs no ROS."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ class RealSense:
     def __init__(self, camera_name: str, lens: Lens) -> None:
         names.check_robot_name(camera_name)
         self._name, self._lens = camera_name, lens
+        self._like_color = replace(lens, pinhole_depth=None)
         self._optical_frame = f"{camera_name}_color_optical_frame"
         self.info, self.color, self.depth = (
             f"{names.camera_prefix(camera_name)}/{topic}"
@@ -45,20 +47,37 @@ class RealSense:
     def messages(self, frame: Frame, nanoseconds: int) -> Iterator[tuple[str, bytes]]:
         """Yield each topic with its message."""
         header = _header(nanoseconds, self._optical_frame)
-        millimetres = np.rint(1000 * np.where(frame.depth < _MAX_DEPTH, frame.depth, 0).clip(0))
+        depth = frame.depth
+        if self._lens.pinhole_depth and not _has_pinhole_depth(self._lens):
+            depth = self._like_color.distort_depth(self._lens.undistort_depth(depth))
+        millimetres = np.rint(1000 * np.where(depth < _MAX_DEPTH, depth, 0).clip(0))
         yield self.info, self._calibration(header)
         yield self.color, _image(header, frame.color, "rgb8")
         yield self.depth, _image(header, millimetres.astype("<u2"), "16UC1")
 
     def _calibration(self, header: Any) -> bytes:
-        camera, distortion = self._lens.raw, self._lens.distortion
-        model = "rational_polynomial" if len(distortion) > 5 else "plumb_bob"
-        d = np.pad(np.array(distortion, float), (0, max(5 - len(distortion), 0)))
+        camera, (model, d) = self._lens.raw, _distortion(self._lens)
         k, r, p = (
             each.ravel() for each in (camera.matrix, np.eye(3), camera.matrix @ np.eye(3, 4))
         )
         roi = _new("sensor_msgs/msg/RegionOfInterest", 0, 0, 0, 0, False)
         return _serialise(_INFO, header, camera.height, camera.width, model, d, k, r, p, 0, 0, roi)
+
+
+def _distortion(lens: Lens) -> tuple[str, Array]:
+    """Return the model and its coefficients, in the form that tells how depth is projected."""
+    if lens.model == "equidistant":
+        return lens.model, np.array(lens.distortion)
+    # On these topics plumb_bob stands for pinhole depth, and the same lens as a ratio does not.
+    model, count = ("plumb_bob", 5) if _has_pinhole_depth(lens) else ("rational_polynomial", 8)
+    return model, np.pad(np.array(lens.distortion), (0, max(count - len(lens.distortion), 0)))
+
+
+def _has_pinhole_depth(lens: Lens) -> bool:
+    """Tell whether depth is projected as a RealSense's is."""
+    return not lens.distortion or (
+        lens.pinhole_depth == lens.raw and lens.model == "plumb_bob" and len(lens.distortion) <= 5
+    )
 
 
 def _image(header: Any, pixels: Array, encoding: str) -> bytes:

@@ -17,15 +17,6 @@ _TF_MESSAGES = (
 )
 
 
-def from_viewer(bag: Bag, color: str, depth: str) -> Pose | None:
-    """The RealSense SDK gives each stream a transform from one reference."""
-    found = []
-    for image in color, depth:
-        beside = image.removesuffix("image/data") + "tf/"
-        found += [_pose(bag.first(topic)) for topic in bag.types if topic.startswith(beside)][:1]
-    return found[0] @ poses.invert(found[1]) if len(found) == 2 else None
-
-
 def from_tf(bag: Bag, topic_of_color: str, color_frame: str, depth_frame: str) -> Pose | None:
     parents: dict[str, tuple[str, Pose]] = {}
 
@@ -45,7 +36,7 @@ def from_tf(bag: Bag, topic_of_color: str, color_frame: str, depth_frame: str) -
         for _, data in islice(bag.messages([topic]), min(bag.counts[topic], _TF_MESSAGES)):
             with suppress(InputError):
                 for each in bag.decode(topic, data).transforms:
-                    link = each.header.frame_id.lstrip("/"), _pose(each.transform)
+                    link = each.header.frame_id.lstrip("/"), pose_of(each.transform)
                     parents.setdefault(each.child_frame_id.lstrip("/"), link)
             (root, root_from_color), (other, root_from_depth) = map(
                 to_root, (color_frame, depth_frame)
@@ -55,7 +46,7 @@ def from_tf(bag: Bag, topic_of_color: str, color_frame: str, depth_frame: str) -
     return None
 
 
-def _pose(transform: Message) -> Pose:
+def pose_of(transform: Message) -> Pose:
     t, q = transform.translation, transform.rotation
     row = np.array([t.x, t.y, t.z, q.x, q.y, q.z, q.w])
     if not (np.isfinite(row).all() and row[3:].any()):

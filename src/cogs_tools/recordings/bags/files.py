@@ -21,7 +21,8 @@ from cogs_core.ros.images import Message
 from cogs_tools.recordings.bags.salvage import DAMAGE, SCANNERS, Raw
 
 _PACKED = ".zstd"
-_PART = re.compile(r"(?P<name>.*?)_?(?P<date>\d{4}(-\d\d){5})?_\d+")
+# Six digits are no part's number but a time of day, by which the RealSense Viewer names its files.
+_PART = re.compile(r"(?P<name>.*?)_?(?P<date>\d{4}(-\d\d){5})?_(0|[1-9]\d{0,4})")
 _typestore = cache(get_typestore)
 
 
@@ -70,10 +71,15 @@ class Bag:
             except DAMAGE as error:
                 self._note(f"{file.name} is damaged ({error}). The rest of it is left out.")
 
-    def first(self, topic: str) -> Message:
-        for _, data in self.messages([topic]):
+    def decoded(self, topics: Collection[str]) -> Iterator[tuple[str, Message]]:
+        """Leave out the messages that cannot be read."""
+        for topic, data in self.messages(topics):
             with suppress(InputError):
-                return self.decode(topic, data)
+                yield topic, self.decode(topic, data)
+
+    def first(self, topic: str) -> Message:
+        for _, message in self.decoded([topic]):
+            return message
         raise InputError(f"{self.path}: no message of {topic} can be read. Check the file.")
 
     def decode(self, topic: str, data: bytes) -> Message:

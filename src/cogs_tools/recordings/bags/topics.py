@@ -7,17 +7,13 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from cogs_core.errors import InputError
+from cogs_core.ros.camera_topics import is_rectified, prefix_of, says
 from cogs_tools.options import Selection
 from cogs_tools.recordings.bags.files import Bag
+from cogs_tools.recordings.bags.viewer import stream_of
 
 _IMAGES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 _INFO = "sensor_msgs/msg/CameraInfo"
-# A camera's topics are alike up to the first part that names a stream.
-_STREAM = re.compile(
-    r"/(sensor_\d|colou?r|rgb(_raw|_to_depth)?|depth(_registered|_to_rgb)?|aligned\w*|infra\d|left|right"
-    r"|stereo|qhd|hd|sd|\w*image\w*)(/|$)",
-    re.IGNORECASE,
-)
 _DEPTH, _NO_COLOR = (
     r"(?<!compressed)(?<!rgb_to_)depth|/stereo/",
     "infra|mono|gray|fisheye|/ir/|confidence",
@@ -31,7 +27,7 @@ class Topics(NamedTuple):
     prefix: str
     color: str
     depth: str
-    color_info: str
+    color_info: str | None
     depth_info: str | None
 
 
@@ -42,25 +38,21 @@ def find_cameras(bag: Bag, selection: Selection) -> list[Topics]:
             raise _unclear(bag, f"has no images on {named}")
     # Of one image's transports, the raw one is taken, or else compressedDepth.
     images = [each for each in images if each.rpartition("/")[0] not in images]
-    depths = [each for each in images if _says(each, _DEPTH) or each == selection.depth_topic]
+    depths = [each for each in images if says(each, _DEPTH) or each == selection.depth_topic]
     colors = [each for each in images if each not in depths and not each.endswith("Depth")]
     depths = [each for each in depths if f"{each}Depth" not in depths]
-    colors = _preferring(colors, lambda each: not _says(each, _NO_COLOR))
+    colors = _preferring(colors, lambda each: not says(each, _NO_COLOR))
     colors = [selection.color_topic] if selection.color_topic else colors
     depths = [selection.depth_topic] if selection.depth_topic else depths
-    prefixes = sorted(set(map(_prefix, colors)) & set(map(_prefix, depths)))
+    prefixes = sorted(set(map(prefix_of, colors)) & set(map(prefix_of, depths)))
     if not prefixes and len(colors) == len(depths) == 1:
         return [_with_calibration(bag, "", colors[0], depths[0])]
     if not prefixes:
         raise _unclear(bag, "has no colour and depth that clearly belong to one camera")
     if not (selection.color_topic or selection.depth_topic):
-        unused = [each for each in colors + depths if _prefix(each) not in prefixes]
+        unused = [each for each in colors + depths if prefix_of(each) not in prefixes]
         bag.problems += [f"{each} is left out, as it is no RGB-D camera's." for each in unused]
     return [_choose(bag, prefix, colors, depths) for prefix in prefixes]
-
-
-def is_rectified(topic: str) -> bool:
-    return _says(topic, r"(\b|_)rect")
 
 
 def robot_names(cameras: list[Topics]) -> list[str]:
@@ -73,28 +65,18 @@ def robot_names(cameras: list[Topics]) -> list[str]:
     ]
 
 
-def _prefix(topic: str) -> str:
-    found = _STREAM.search(topic)
-    return topic[: found.start()] if found else topic.rpartition("/")[0]
-
-
 def _preferring(topics: list[str], is_better: Callable[[str], object]) -> list[str]:
     return [topic for topic in topics if is_better(topic)] or topics
-
-
-def _says(topic: str, pattern: str) -> bool:
-    """Search what follows the camera's name, which may hold any word."""
-    return bool(re.search(pattern, topic[len(_prefix(topic)) :], re.IGNORECASE))
 
 
 def _choose(bag: Bag, prefix: str, colors: list[str], depths: list[str]) -> Topics:
     chosen: list[str] = []
     for topics, patterns in (depths, _BETTER_DEPTH), (colors, _BETTER_COLOR):
-        own = [topic for topic in topics if _prefix(topic) == prefix]
+        own = [topic for topic in topics if prefix_of(topic) == prefix]
         for pattern in patterns:
-            own = _preferring(own, partial(_says, pattern=pattern))
+            own = _preferring(own, partial(says, pattern=pattern))
         # Stereo cameras register depth to the rectified image; RealSenses, to the raw one.
-        wants_rectified = not any(_says(each, "aligned|depth_to_rgb") for each in chosen)
+        wants_rectified = not any(says(each, "aligned|depth_to_rgb") for each in chosen)
         own = [each for each in own if is_rectified(each) == wants_rectified] or own
         if len(own) > 1:
             raise _unclear(bag, f"has {len(own)} candidates where one is needed ({', '.join(own)})")
@@ -103,9 +85,7 @@ def _choose(bag: Bag, prefix: str, colors: list[str], depths: list[str]) -> Topi
 
 
 def _with_calibration(bag: Bag, prefix: str, color: str, depth: str) -> Topics:
-    if (color_info := _info_of(bag, color)) is None:
-        raise InputError(f"{bag.path} has no camera_info beside {color}. Record that topic too.")
-    depth_info = _info_of(bag, depth)
+    color_info, depth_info = _info_of(bag, color), _info_of(bag, depth)
     return Topics(
         prefix, color, depth, color_info, None if depth_info == color_info else depth_info
     )
@@ -113,6 +93,8 @@ def _with_calibration(bag: Bag, prefix: str, color: str, depth: str) -> Topics:
 
 def _info_of(bag: Bag, image: str) -> str | None:
     """Return the camera_info in a namespace around the image's topic that is named most like it."""
+    if (as_text := f"{stream_of(image)}/camera_info") in bag.types:  # in the Viewer's .db3
+        return as_text
     infos = [topic for topic, kind in bag.types.items() if kind == _INFO]
     around = [each for each in infos if image.startswith(re.sub(r"(info/)?[^/]*$", "", each))]
     return max(around, key=lambda each: len(commonprefix([each, image])), default=None)  # noqa: RUF071

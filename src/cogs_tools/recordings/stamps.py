@@ -1,0 +1,61 @@
+"""The stamps of a folder's images: whether they are times, and which depth goes with a colour."""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from cogs_core.arrays import Array, Float64
+from cogs_core.errors import InputError
+from cogs_tools.recordings.layouts import Stream, stamp_in_name
+
+_RESET = 0.25  # seconds; a smaller step back is jitter
+# Of the steps. Resets and jitter make a few go back; stamps that are in no order, every other one.
+_BACKWARD_SHARE = 0.2
+
+
+def timed(stream: Stream, problems: list[str]) -> Stream:
+    """Return the stream in its order. If its stamps are no times, those of its names may be."""
+    steps = np.diff(stream.stamps)
+    if (backwards := int((steps < 0).sum())) > max(_BACKWARD_SHARE * len(steps), 1):
+        finding = f"the stamps of {stream.origin} go back {backwards} times in {len(steps)} steps"
+    elif len(steps) and not steps.any():
+        finding = f"the stamps of {stream.origin} never advance"
+    else:
+        return stream
+    named = np.array([stamp_in_name(file) for file in stream.files])
+    if not (np.diff(named) > 0).all():
+        raise InputError(
+            f"The frames' order is in doubt: {finding}. Sort the lines if they are out of order, "
+            "or else give each the time at which its image was taken, in seconds."
+        )
+    problems.append(f"{finding}, so the file names give the times instead.")
+    return stream._replace(stamps=named)
+
+
+def nearest_depths(color: Stream, depth: Stream) -> Array:
+    """Return the index [N] of each colour image's depth, between the same resets of the clock."""
+    colors, depths = (
+        np.split(np.arange(len(stamps)), np.flatnonzero(np.diff(stamps) < -_RESET) + 1)
+        for stamps in (color.stamps, depth.stamps)
+    )
+    if len(colors) != len(depths):
+        raise InputError(
+            f"The clock is set back {len(colors) - 1} times in {color.origin} and "
+            f"{len(depths) - 1} times in {depth.origin.name}, so they cannot be paired. Correct "
+            "the stamps, or the order of the lines."
+        )
+    return np.concatenate(
+        [
+            theirs[_nearest(color.stamps[ours], depth.stamps[theirs])]
+            for ours, theirs in zip(colors, depths, strict=True)
+        ]
+    )
+
+
+def _nearest(wanted: Float64, stamps: Float64) -> Array:
+    """Return the index of the stamp nearest to each wanted one. Repeats are matched in order."""
+    distinct, counts = np.unique(stamps, return_counts=True)
+    nearest = np.searchsorted((distinct[1:] + distinct[:-1]) / 2, wanted)
+    repeat = rankdata(wanted, "ordinal") - rankdata(wanted, "min")
+    first = np.cumsum(counts) - counts
+    rank = first[nearest] + np.minimum(repeat, counts[nearest] - 1).astype(int)
+    return np.asarray(np.argsort(stamps, kind="stable")[rank])
