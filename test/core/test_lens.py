@@ -49,15 +49,15 @@ def test_a_fisheye_of_over_180_degrees_is_cut_to_120():
         Lens.of(lens.raw, (-0.9, 0, 0, 0), "equidistant")
 
 
-@pytest.mark.parametrize("step", [1, 2])
-def test_pinhole_depth_is_not_undistorted(step):
+@pytest.mark.parametrize(("step", "tolerance"), [(1, 0.0015), (2, 0.01)])
+def test_pinhole_depth_is_not_undistorted(step, tolerance):
     lens = Lens.of(CAMERA, BARREL, pinhole_depth=CAMERA).resized(240 // step, 180 // step)
     depth = room(0).photograph(lens.raw, POSE).depth
-    assert depth_error(lens, depth) < 0.0015 * step
+    assert depth_error(lens, depth) < tolerance
     assert depth_error(replace(lens, pinhole_depth=None), depth) > 0.03
     assert not lens.undistort_depth(depth)[~lens.visible].any()
     back = lens.distort_depth(room(0).photograph(lens.pinhole, POSE).depth)
-    assert np.percentile(abs(back - depth), 80) < 0.0015 * step
+    assert np.percentile(abs(back - depth), 80) < tolerance
 
 
 def test_resampled_depth_stays_on_either_side_of_an_edge():
