@@ -12,9 +12,10 @@ from cogs_core.settings import Settings
 
 def load_kernels(device: torch.device) -> None:
     """Map a tiled wall, so that the first real frames do not wait for the compiler."""
-    agent = Agent("wall", Lens.of(Camera(160, 120, 100, 100, 80, 60)), Settings(), device)
+    # Large enough to be halved before tracking, which takes a kernel of its own.
+    agent = Agent("wall", Lens.of(Camera(480, 360, 300, 300, 240, 180)), Settings(), device)
     tiles = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
-    color, depth = tiles.repeat(20, axis=0).repeat(20, axis=1), np.ones((120, 160), np.float32)
+    color, depth = tiles.repeat(60, axis=0).repeat(60, axis=1), np.ones((360, 480), np.float32)
     for number in range(3):
         agent.track(number, Frame(number / 30, np.roll(color, number, axis=1), depth, 0.01))
     agent.finish()

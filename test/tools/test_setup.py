@@ -24,7 +24,20 @@ unused = [
     for each in kernels
     if each.targetoptions.get("nogil") and not each.signatures and each.__name__ not in nested
 ]
-print(json.dumps({"unused": unused, "modules": list(sys.modules)}))
+modules, loaded = list(sys.modules), {each: len(each.signatures) for each in kernels}
+
+from cogs_agent.agent import Agent
+from cogs_core.devices import CPU
+from cogs_core.lens import Lens
+from cogs_tools.simulator import Room, room_camera, route
+
+camera, room = room_camera(848, 480), Room()
+agent = Agent("robot", Lens.of(camera), Settings(), CPU)
+for number, pose in enumerate(route(0, 90)[:3]):
+    agent.track(number, room.photograph(camera, pose, number / 30))
+agent.finish()
+late = [each.__name__ for each in kernels if len(each.signatures) > loaded[each]]
+print(json.dumps({"unused": unused, "modules": modules, "late": late}))
 """
 
 
@@ -44,13 +57,14 @@ def modules_with_kernels(*packages):
 
 def test_setup_runs_every_kernel():
     report = set_up("server")
-    assert report["unused"] == []
+    assert report["unused"] == report["late"] == []
     assert modules_with_kernels(".") <= set(report["modules"])
 
 
 def test_an_agent_is_set_up_without_the_model(tmp_path):
     report = set_up("agent", HF_HOME=str(tmp_path), HF_HUB_OFFLINE="1")
     assert [each for each in report["unused"] if each.startswith("cogs_agent")] == []
+    assert report["late"] == []
     assert modules_with_kernels("cogs_agent", "cogs_core") <= set(report["modules"])
     assert not {"transformers", "gtsam"} & set(report["modules"])
 
