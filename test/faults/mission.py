@@ -7,7 +7,6 @@ import json
 import random
 import socket
 import sqlite3
-import subprocess
 import sys
 import time
 from contextlib import closing
@@ -23,11 +22,12 @@ from nav_msgs.msg import Odometry
 from cogs_core import poses
 from cogs_core.ros.images import stamp_of
 from cogs_core.wire.messages import KeyframeMessage, SubmapMessage, decode, digest_of
+from cogs_server.loops.places import load_model
 from cogs_tools.api import Settings, load, refine
 from cogs_tools.ros.fleet import local_fleet
 from cogs_tools.scoring.trajectories import alignment, joint_error
 from cogs_tools.simulator import route
-from faults.network import ISOLATED, bad_link
+from faults.network import bad_link, run_isolated
 from ros_peers import FakeCamera, listen
 from simulated import CAMERA, room
 
@@ -49,8 +49,8 @@ class Faults:
 
 
 def run_mission(faults):
-    command = [*ISOLATED, sys.executable, "-m", "faults.mission", json.dumps(asdict(faults))]
-    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[1]))
+    load_model(Settings().loops.model)  # while there is a network to fetch it from
+    return run_isolated("faults.mission", json.dumps(asdict(faults)))
 
 
 class Mission:

@@ -1,7 +1,9 @@
 """Two hosts with a bad link between them. Use it only inside namespaces of its own."""
 
 import json
+import shutil
 import subprocess
+import sys
 import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,6 +15,17 @@ ISOLATED = (
     *("--mount-proc", "sh", "-c", f'{_OWN_MEMORY} && ip link set lo up && exec "$@"', "sh"),
 )
 TOOLS = "unshare", "nsenter", "ip", "tc", "nft", "vde_switch", "wirefilter"
+
+
+def can_isolate():
+    probe = [*ISOLATED, "ip", "tuntap", "add", "mode", "tap"]
+    return all(map(shutil.which, TOOLS)) and subprocess.run(probe).returncode == 0
+
+
+def run_isolated(module, *arguments):
+    """Run a module of the tests in a closed network, and return the JSON that it prints."""
+    command = [*ISOLATED, sys.executable, "-m", module, *arguments]
+    return json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[1]))
 
 
 def shell(host, *commands):
@@ -38,6 +51,10 @@ class Link:
 
     def mend(self):
         self._drop(self._loss)
+
+    def drop_multicast(self):
+        for host in (), self.far:
+            shell(host, "nft add rule ip faults arrivals iifname 'wire*' ip daddr 224.0.0.0/4 drop")
 
     def dropped(self):
         """Return the packets that the far host has lost since the link last changed."""

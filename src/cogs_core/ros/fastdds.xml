@@ -14,6 +14,8 @@
         <type>UDPv4</type>
         <sendBufferSize>4194304</sendBufferSize>
         <receiveBufferSize>4194304</receiveBufferSize>
+        <!-- How many ROS processes of each host in ROS_STATIC_PEERS are tried; by default, 4. -->
+        <maxInitialPeersRange>32</maxInitialPeersRange>
       </transport_descriptor>
     </transport_descriptors>
 
