@@ -15,7 +15,8 @@ RUN python3 -m venv --system-site-packages /opt/venv \
 COPY . .
 RUN pip install --no-cache-dir --constraint constraints.txt . \
     && . /opt/ros/jazzy/setup.bash \
-    && colcon build --base-paths src --build-base /tmp/build
+    && colcon build --base-paths src --build-base /tmp/build \
+    && docker/entrypoint.sh cogs setup --agent
 
 ENTRYPOINT ["/opt/cogs/docker/entrypoint.sh"]
 CMD ["ros2", "launch", "cogs_bringup", "robot.launch.py"]

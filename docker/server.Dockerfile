@@ -1,4 +1,4 @@
-# The CUDA server, with gsplat compiled and the model inside. Build from the repository's root.
+# The CUDA server, with compiled kernels and the model inside. Build from the repository's root.
 FROM nvidia/cuda:13.0.0-devel-ubuntu24.04
 SHELL ["/bin/bash", "-o", "pipefail", "-c"]
 
@@ -22,11 +22,11 @@ RUN pip install --no-cache-dir --constraint constraints.txt '.[cuda]' \
     && . /opt/ros/jazzy/setup.bash \
     && colcon build --base-paths src --build-base /tmp/build
 
-# No GPU is visible during a build, so the architectures are named.
-ARG TORCH_CUDA_ARCH_LIST="7.5;8.6;8.9;9.0;12.0"
+# No GPU is visible during a build, so the architectures are named. PTX serves later ones.
+ARG TORCH_CUDA_ARCH_LIST="7.5;8.0;8.6;8.9;9.0;10.0;12.0+PTX"
 ENV TORCH_CUDA_ARCH_LIST=$TORCH_CUDA_ARCH_LIST TORCH_EXTENSIONS_DIR=/opt/extensions HF_HOME=/opt/models
 RUN MAX_JOBS=4 python -c "from gsplat.cuda._backend import _C; assert _C" \
-    && python -c "from transformers import Dinov2Model; Dinov2Model.from_pretrained('facebook/dinov2-small')"
+    && docker/entrypoint.sh cogs setup
 
 WORKDIR /data
 ENTRYPOINT ["/opt/cogs/docker/entrypoint.sh"]

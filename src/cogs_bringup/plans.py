@@ -7,7 +7,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from cogs_core.errors import InputError
-from cogs_core.ros import names
+from cogs_core.ros import imu_access, names
 
 Parameters = dict[str, str]
 
@@ -24,6 +24,13 @@ def camera_arguments(robot: str, profile: str, serial_no: str, imu: bool) -> dic
         "enable_sync": "true",
         "enable_accel": str(imu).lower(),
     }
+
+
+def imu_warning() -> str | None:
+    """Return why the camera must start without its IMU, if it must."""
+    if obstacle := imu_access.imu_obstacle():
+        return f"The camera starts without its IMU. {obstacle} {imu_access.REMEDY}"
+    return None
 
 
 def agent_parameters(robot: str, config: str, outbox: str = "") -> list[Parameters | str]:

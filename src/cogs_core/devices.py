@@ -12,6 +12,7 @@ from cogs_core.gaussians import COLUMNS
 from cogs_core.kernels.memory import keep_freed_memory
 from cogs_core.kernels.threads import use_threads, worker_count
 from cogs_core.rendering import render
+from cogs_core.rendering.toolchain import first_error, missing_tool
 from cogs_core.settings import Device
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ def set_up_device(wanted: Device, threads: int | None = None) -> torch.device:
         log.info("Device: CUDA, %s", torch.cuda.get_device_name())
         return torch.device("cuda")
     if wanted == "cuda":
-        raise InputError(f"Cannot use CUDA: {obstacle}. Fix that, or pass --device cpu.")
+        raise InputError(f"Cannot use CUDA: {obstacle}. To do without it, pass --device cpu.")
     log.info("Device: CPU, %d threads (%s)", worker_count(), obstacle)
     return CPU
 
@@ -40,15 +41,20 @@ def cuda_obstacle() -> str | None:
     if not torch.cuda.is_available():
         return "torch sees no GPU"
     try:
-        pose = torch.eye(4, device="cuda")
-        gaussians = torch.ones(1, COLUMNS, device="cuda")
-        anchors = torch.zeros(1, dtype=torch.int32, device="cuda")
-        with redirect_stdout(sys.stderr):  # gsplat prints as it compiles
-            render(gaussians, anchors, pose[None], pose, Camera(16, 16, 16, 16, 8, 8)).sum().item()
+        _render_on_gpu()
     except Exception as error:  # a missing package or compiler, a failed build, an old driver
-        cause = str(error).strip().partition("\n")[0]
-        return f"gsplat, which needs the `cuda` extra and nvcc, failed with '{cause}'"
+        if is_gpu_full(error):
+            return "the GPU's memory is full. Stop the programs that `nvidia-smi` lists"
+        return missing_tool() or f"gsplat failed with '{first_error(str(error))}'"
     return None
+
+
+def _render_on_gpu() -> None:
+    pose = torch.eye(4, device="cuda")
+    gaussians = torch.ones(1, COLUMNS, device="cuda")
+    anchors = torch.zeros(1, dtype=torch.int32, device="cuda")
+    with redirect_stdout(sys.stderr):  # gsplat prints as it compiles
+        render(gaussians, anchors, pose[None], pose, Camera(16, 16, 16, 16, 8, 8)).sum().item()
 
 
 def is_gpu_full(error: Exception) -> bool:

@@ -1,7 +1,6 @@
 """`cogs doctor`: what this machine has of all that Co-GS can use, and how to get the rest."""
 
 import os
-import shutil
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,6 +11,7 @@ import torch
 
 from cogs_core.devices import cuda_obstacle
 from cogs_core.errors import InputError
+from cogs_core.ros import imu_access
 from cogs_core.settings import Settings
 from cogs_server.loops.places import load_model
 
@@ -37,6 +37,7 @@ def examine(settings: Settings, agent_only: bool = False) -> Iterator[Finding]:
         yield _model(settings.loops.model)
     yield _ros()
     yield _socket_buffers()
+    yield _imu()
     for extra, module in _EXTRAS.items():
         fix = f"Install the `{extra}` extra (docs/install.md)."
         yield Finding(f"Extra {extra}", *(("ok", module) if find_spec(module) else ("absent", fix)))
@@ -58,12 +59,7 @@ def _gsplat() -> Finding:
     if not torch.cuda.is_available():
         return Finding("gsplat", "absent", "It is installed, but has no GPU to run on.")
     if obstacle := cuda_obstacle():
-        fix = (
-            "Set MAX_JOBS=4, and match nvcc to torch"
-            if shutil.which("nvcc")
-            else "Put nvcc on PATH"
-        )
-        return Finding("gsplat", "absent", f"{obstacle}. {fix}.")
+        return Finding("gsplat", "absent", f"The CPU is used: {obstacle}.")
     return Finding("gsplat", "ok", "A trial render works.")
 
 
@@ -78,7 +74,7 @@ def _model(name: str) -> Finding:
 def _ros() -> Finding:
     for module, fix in (
         ("rclpy", "Source ROS 2 Jazzy's setup.bash"),
-        ("tf2_ros", "Install ros-jazzy-tf2-ros"),
+        ("tf2_ros", "Install ros-jazzy-tf2-ros-py"),
         ("cogs_msgs.msg", "Build the workspace with colcon and source it"),
     ):
         try:
@@ -88,6 +84,14 @@ def _ros() -> Finding:
                 "ROS 2", "absent", f"Only live robots need it. No {module}: {fix} (docs/ros.md)."
             )
     return Finding("ROS 2", "ok", f"Domain {os.environ.get('ROS_DOMAIN_ID') or 0}")
+
+
+def _imu() -> Finding:
+    if obstacle := imu_access.imu_obstacle():
+        return Finding("RealSense IMU", "absent", f"{obstacle} {imu_access.REMEDY}")
+    if not imu_access.imu_devices():
+        return Finding("RealSense IMU", "absent", "None is connected. Mapping works without one.")
+    return Finding("RealSense IMU", "ok", "This user may open it.")
 
 
 def _socket_buffers() -> Finding:

@@ -10,6 +10,7 @@
   <buildtool_depend>ament_cmake_python</buildtool_depend>
   <exec_depend>cogs_agent</exec_depend>
   <exec_depend>cogs_core</exec_depend>
+  <exec_depend>cogs_msgs</exec_depend>
   <exec_depend>cogs_server</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>

@@ -6,6 +6,7 @@ from torch import Tensor
 from cogs_core.camera import Camera
 from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
 from cogs_core.rendering.conventions import BLUR, CHANNELS, NEAR_PLANE
+from cogs_core.rendering.toolchain import prepare_build
 from cogs_core.transfer import upload
 
 
@@ -14,6 +15,7 @@ def rasterise(
 ) -> Tensor:
     import gsplat  # optional, and compiles its kernels when first used
 
+    prepare_build()
     if len(gaussians) == 0:
         nothing = gaussians.sum() + 0 * camera_from_anchors.sum()  # still has gradients
         return nothing.expand(CHANNELS, camera.height, camera.width)

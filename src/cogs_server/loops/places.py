@@ -55,7 +55,7 @@ def load_model(model: str) -> Any:
     except (OSError, ValueError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise InputError(
-            f"Cannot load the place recognition model {model!r}: {cause}. Connect to "
-            "huggingface.co once, or set loops.model to a folder that holds a DINOv2 model."
+            f"Cannot load the place recognition model {model!r}: {cause}. Run `cogs setup` once "
+            "with a network, or set loops.model to a folder that holds a DINOv2 model."
         ) from None
     return network.eval()
