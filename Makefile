@@ -3,25 +3,48 @@ BIN := .venv/bin
 INSTALL := $(BIN)/pip install --quiet --constraint constraints.txt
 ROS := test/ros/setup
 
-.PHONY: install demo ros-demo test lint
+# The ROS that the tests and the ROS demo run on: sourced, wheels or none.
+ROS_KIND := $(shell $(ROS)/choose $(firstword $(wildcard $(BIN)/python) $(PYTHON)))
+ifeq ($(ROS_KIND),sourced)
+INTERFACES := .venv/workspace/built
+# This checkout goes before any copy of it in a sourced workspace.
+WITH_ROS := . .venv/workspace/local_setup.sh && PYTHONPATH="$(CURDIR)/src:$$PYTHONPATH"
+else ifeq ($(ROS_KIND),wheels)
+INTERFACES := .venv/interfaces
+endif
+NO_ROS := Source ROS 2 Jazzy and use its Python, or use Python 3.11 on x86-64 with no ROS sourced
+
+.PHONY: install demo ros-demo test lint check-ubuntu check-lower-bounds
 
 install: .venv/product .venv/kernels
+	$(BIN)/cogs setup
 
 demo: install
 	$(BIN)/cogs demo --out out/demo --overwrite
 
-ros-demo: install .venv/interfaces
-	$(BIN)/cogs demo --ros --out out/ros-demo --overwrite
+ifeq ($(ROS_KIND),none)
+ros-demo:
+	$(error There is no ROS to run on. $(NO_ROS))
+else
+ros-demo: install $(INTERFACES)
+	$(WITH_ROS) $(BIN)/cogs demo --ros --out out/ros-demo --overwrite
+endif
 
-test: lint .venv/kernels .venv/interfaces
+test: lint install $(INTERFACES)
 	test/install-system-packages
-	$(BIN)/pytest
+	$(WITH_ROS) $(BIN)/pytest $(TESTS)
+ifeq ($(ROS_KIND),none)
+	@echo "The tests that need ROS were skipped. $(NO_ROS)."
+endif
 
 lint: .venv/dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check-ubuntu check-lower-bounds: check-%:
+	test/installs/check $*
 
 .venv/product: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -40,6 +63,11 @@ lint: .venv/dev
 	$(ROS)/colcon-build --paths src/cogs_msgs $(ROS)/tf2_msgs --build-base .venv/build \
 		--merge-install --install-base .venv
 	cp $(ROS)/tf2_ros.py .venv/lib/python3*/site-packages
+	touch $@
+
+.venv/workspace/built: $(shell find src/cogs_msgs -type f) | .venv/product
+	$(ROS)/colcon-build --paths src/cogs_msgs --build-base .venv/workspace-build \
+		--merge-install --install-base $(@D)
 	touch $@
 
 # Numba notices a change to a kernel's own file, but not to the files that it calls into.

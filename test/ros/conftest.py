@@ -2,8 +2,6 @@ import os
 
 import pytest
 
-from cogs_tools.ros.fleet import local_fleet
-
 os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # or a number of the wrong type is silently corrupted
 
 
@@ -14,5 +12,7 @@ def logs(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def fleet(logs):
+    from cogs_tools.ros.fleet import local_fleet  # needs ROS
+
     with local_fleet(logs) as fleet:
         yield fleet

@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_colcon_builds_every_package_and_the_installed_programs_start(tmp_path):
+    pytest.importorskip("rclpy", reason="Needs ROS")
     bases = "--build-base", tmp_path / "build", "--install-base", tmp_path / "install"
     subprocess.run([ROOT / "test/ros/setup/colcon-build", *bases], cwd=ROOT, check=True)
     install = tmp_path / "install"
