@@ -2,13 +2,16 @@
 
 import time
 
+import numpy as np
 import pytest
 from cogs_msgs.msg import Chunk
 from diagnostic_msgs.msg import DiagnosticStatus
+from nav_msgs.msg import Odometry
+from tf2_msgs.msg import TFMessage
 
 from cogs_core.errors import InputError
-from cogs_core.ros import names
-from ros_peers import FakeCamera, diagnostics
+from cogs_core.ros import names, qos
+from ros_peers import FakeCamera, diagnostics, listen, tf_message
 from simulated import frames
 
 
@@ -89,6 +92,60 @@ def test_a_missing_mount(expect, camera):
     expect(
         [camera("lonely", compressed=True)], "TF does not connect chassis to lonely_color_optical"
     )
+
+
+def test_a_base_that_has_a_parent_is_left_to_it(fleet, health, camera):
+    agent, lens = fleet.agent(robot="second", base_frame="base_link"), camera("second")
+    odometry, tf = listen(fleet, Odometry, "/cogs/second/odometry"), listen(fleet, TFMessage, "/tf")
+    dynamic = fleet.node.create_publisher(TFMessage, "/tf", 10)
+    static = fleet.node.create_publisher(TFMessage, "/tf_static", qos.LATCHED)
+    mount = "base_link", lens.frame, np.eye(4)
+    static.publish(tf_message(0, mount))
+
+    def status():
+        return health["cogs/agent/second"].status[0].message
+
+    def own():
+        return sum(message.transforms[0].header.frame_id == "second/odom" for message in tf)
+
+    def drive_until(condition, *links):
+        def step():
+            lens.publish(frames(0)[0], time.monotonic())
+            if links:
+                dynamic.publish(tf_message(time.monotonic(), *links))
+            until = time.monotonic() + 0.1
+            fleet.wait_until(lambda: time.monotonic() > until)
+            return condition()
+
+        fleet.wait_until(step, 120)
+
+    def assert_yields(words, *links):
+        drive_until(lambda: words in status(), *links)
+        tracked = len(odometry)
+        drive_until(lambda: len(odometry) > tracked + 2, *links)  # what was under way arrives
+        before = own()
+        drive_until(lambda: len(odometry) > tracked + 7, *links)
+        assert own() == before
+
+    drive_until(lambda: own() > 5 and status())
+    assert "parent" not in status()  # its own transform is no conflict
+    wheels = "wheels", "base_link", np.eye(4)
+    assert_yields("`odom_frame: wheels` and `external_odometry: true`", wheels)
+    before = own()
+    drive_until(lambda: own() > before and "parent" not in status())
+    static.publish(tf_message(0, mount, ("base_footprint", "base_link", np.eye(4))))
+    assert_yields("root of the robot's frames, such as base_footprint")
+    fleet.kill(agent)
+
+
+def test_the_default_base_is_checked_too(fleet, health):
+    agent, wheels = fleet.agent(robot="third"), ("third/odom", "third/base_link", np.eye(4))
+    dynamic = fleet.node.create_publisher(TFMessage, "/tf", 10)
+    timer = fleet.node.create_timer(0.1, lambda: dynamic.publish(tf_message(1, wheels)))
+    cause = "third/base_link already has the parent third/odom"
+    fleet.wait_until(lambda: cause in health["cogs/agent/third"].status[0].message, 120)
+    timer.cancel()
+    fleet.kill(agent)
 
 
 def test_the_server_names_what_it_lacks_and_survives_what_it_refuses(fleet, health, tmp_path):

@@ -133,7 +133,7 @@ class AgentNode:
         return self._agent
 
     def _problems(self) -> Iterator[Problem]:
-        for part in self._camera, self._senses, self._uplink:
+        for part in self._camera, self._senses, self._outputs, self._uplink:
             yield from part.problems()
         yield from (*self._lost, *self._faults)
 
