@@ -152,4 +152,4 @@ def _resample_depth(depth: Float32, pixels: PixelMap) -> Float32:
 
 def resample(color: Bytes, pixels: tuple[Array, Array]) -> Bytes:
     image = cv2.remap(color, *pixels, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
-    return np.asarray(image, np.uint8)
+    return np.asarray(image, color.dtype)

@@ -1,16 +1,22 @@
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from evo.core.metrics import APE, PoseRelation, StatisticsType
 from evo.core.trajectory import PosePath3D
 
 from cogs_core import poses
-from cogs_tools.scoring.images import score_image
+from cogs_core.mapping.picture import photograph, photograph_floats
+from cogs_core.shutter import Shutter
+from cogs_tools.api import load
+from cogs_tools.scoring.images import score_as_magic_slam, score_image
 from cogs_tools.scoring.perceptual import load_lpips
 from cogs_tools.scoring.trajectories import joint_error, truth_at
 from cogs_tools.simulator import route
+from simulated import LENS
 
 TRUTH = np.concatenate([route(0, 40), route(1, 40)])
 
@@ -43,6 +49,23 @@ def test_psnr_counts_every_pixel_and_depth_only_the_measured():
     color[:8], measured[:8] = 151, 0
     found = score_image(color, np.full_like(measured, 1.02), photo, measured)
     assert (found.psnr, found.depth_l1_cm) == pytest.approx((20, 2), rel=1e-4)
+
+
+def test_magic_slams_psnr_sees_errors_that_eight_bits_would_round_away():
+    photo, depth = np.full((170, 170, 3), 100, np.uint8), np.ones((170, 170), np.float32)
+    color = (photo / 255 + [1e-3, 1e-3, 1e-4]).astype(np.float32)
+    assert score_as_magic_slam(color, depth, photo, depth).psnr == pytest.approx(200 / 3, abs=0.01)
+
+
+@pytest.mark.parametrize(("distortion", "readout"), [((), 0.0), ((0.1, 0, 0, 0, 0), 0.03)])
+def test_a_float_render_is_the_eight_bit_one_before_rounding(result, distortion, readout):
+    map_, shutter = load(result), Shutter(np.full(6, 0.3), readout)
+    pose, lens = map_.keyframe_poses[0], replace(LENS, distortion=distortion)
+    shot = map_.scene, pose, lens, torch.zeros(6), shutter
+    (color, depth), (rounded, same_depth) = photograph_floats(*shot), photograph(*shot)
+    assert 0.2 < abs(255 * color - np.rint(255 * color)).mean() < 0.3
+    assert abs(255 * color - rounded).mean() < 0.5
+    np.testing.assert_array_equal(depth, same_depth)
 
 
 def test_a_straight_path_has_its_true_rotation_error():

@@ -1,7 +1,7 @@
 """`cogs eval`: a result against its recordings. Only this package reads ground truth."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from functools import cache, partial
 from itertools import islice
@@ -14,6 +14,7 @@ from cogs_core import poses
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
 from cogs_core.kernels.threads import parallel_map
+from cogs_core.mapping.picture import photograph_floats
 from cogs_core.poses import Pose
 from cogs_core.shutter import Shutter
 from cogs_server.components import Track, numbered_components, trajectory_of
@@ -55,7 +56,7 @@ def evaluate(
     paths = _against_truth(tracks, recordings, only_keyframes=as_magic_slam)
     joint = [np.concatenate(side) for side in zip(*paths.values(), strict=True)]
     load_lpips()
-    score = partial(_score_shots, score_as_magic_slam if as_magic_slam else score_image)
+    score = partial(_score_shots, protocol)
     novel = None
     if keyframes and (source := novel_views or (joint and _test_views(recordings.values()))):
         whole = report.selection | {"start": 0, "end": None, "stride": 1}
@@ -149,7 +150,7 @@ def _novel_shots(recording: Recording, joint: list[Pose], like: Shot) -> list[Sh
 
 
 def _score_shots(
-    measure: Callable[..., ImageScores],
+    protocol: Protocol,
     shots: list[Shot],
     recordings: dict[str, Recording],
     title: str,
@@ -157,7 +158,11 @@ def _score_shots(
     def score(pair: tuple[Shot, Frame]) -> ImageScores:
         shot, frame = pair
         bar.update()
-        return measure(*shot.take(), frame.color, shot.lens.undistort_depth(frame.depth))
+        recorded = frame.color, shot.lens.undistort_depth(frame.depth)
+        if protocol == "magic-slam":
+            camera = shot.world_from_camera, shot.lens, shot.exposure, shot.shutter
+            return score_as_magic_slam(*photograph_floats(shot.scene, *camera), *recorded)
+        return score_image(*shot.take(), *recorded)
 
     scores = []
     with progress(f"Scoring {title}", "image", len(shots)) as bar:

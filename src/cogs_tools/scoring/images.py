@@ -37,14 +37,13 @@ def score_image(color: Bytes, depth: Float32, photo: Bytes, measured_depth: Floa
 
 
 def score_as_magic_slam(
-    color: Bytes, depth: Float32, photo: Bytes, measured_depth: Float32
+    color: Float32, depth: Float32, photo: Bytes, measured_depth: Float32
 ) -> ImageScores:
-    """PSNR is the mean over channels, SSIM is MS-SSIM, and a hole counts as a depth of zero."""
+    """Score RGB in 0..1: PSNR as the mean over channels, MS-SSIM, and holes as a depth of zero."""
     if min(photo.shape[:2]) < _LEAST_SIDE:
         raise InputError(f"MS-SSIM needs {_LEAST_SIDE} pixels a side. Use the default --protocol.")
-    psnr = np.mean(
-        [cv2.PSNR(a, b) for a, b in zip(cv2.split(color), cv2.split(photo), strict=True)]
-    )
+    channels = zip(cv2.split(color), cv2.split(photo / np.float32(255)), strict=True)
+    psnr = np.mean([cv2.PSNR(rendered, recorded, 1.0) for rendered, recorded in channels])
     with torch.inference_mode():
         ssim = float(ms_ssim(as_batch(color), as_batch(photo), data_range=1.0))
     depth_l1 = 100 * float(abs(depth - measured_depth).mean())

@@ -7,15 +7,16 @@ from functools import cache
 from typing import Any
 
 import torch
+from skimage.util import img_as_float32
 
-from cogs_core.arrays import Bytes
+from cogs_core.arrays import Bytes, Float32
 from cogs_core.errors import InputError
 from cogs_tools.extras import require
 
 log = logging.getLogger(__name__)
 
 
-def lpips(color: Bytes, photo: Bytes) -> float | None:
+def lpips(color: Bytes | Float32, photo: Bytes) -> float | None:
     if (network := load_lpips()) is None:
         return None
     with torch.inference_mode():
@@ -36,6 +37,6 @@ def load_lpips() -> Any:
         return None
 
 
-def as_batch(color: Bytes) -> torch.Tensor:
-    """Return [1, 3, H, W] in 0..1."""
-    return torch.tensor(color).permute(2, 0, 1)[None] / 255
+def as_batch(color: Bytes | Float32) -> torch.Tensor:
+    """Return [1, 3, H, W] in 0..1, of [H, W, 3] in 8 bits or in 0..1."""
+    return torch.tensor(img_as_float32(color)).permute(2, 0, 1)[None]
