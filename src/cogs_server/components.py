@@ -137,6 +137,3 @@ def numbered_components(store: Store) -> list[tuple[Component, list[Track]]]:
 def fix_numbers(store: Store) -> None:
     """Keep the present components' numbers and frames, whatever is added later."""
     set_fixed_origins(store, [component.id for component, _ in numbered_components(store)])
-
-
-largest_first = numbered_components

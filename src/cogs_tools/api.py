@@ -30,5 +30,5 @@ __all__ = [
 
 
 def load(result: Path | str, component: int = 0, device: Device = "auto") -> Map:
-    """Read one component of a result folder; 0 is the largest."""
+    """Read one component of a result folder; 0 is the one at its top."""
     return Map(Path(result), set_up_device(device), component)

@@ -19,7 +19,7 @@ Sources = Annotated[
 Out = Annotated[Path, Option(metavar="DIR", help="The result folder.")]
 Robot = Annotated[str, Option(metavar="NAME", help="Topics go under /camera/NAME.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what an earlier run wrote there.")]
-Component = Annotated[int, Option(metavar="N", min=0, help="Which one; 0 is the largest.")]
+Component = Annotated[int, Option(metavar="N", min=0, help="Which one; 0 is the main map.")]
 
 Config = Annotated[Path | None, Option(metavar="FILE", help="A YAML file of settings.")]
 DeviceOption = Annotated[Device | None, Option(help="Where to render. [default: auto]")]

@@ -11,7 +11,7 @@ from cogs_core.devices import set_up_device
 from cogs_core.lens import Lens
 from cogs_core.mapping.picture import photograph
 from cogs_core.settings import Settings
-from cogs_server.components import largest_first, read_scene
+from cogs_server.components import numbered_components, read_scene
 from cogs_server.result.folder import RESULT, STORE, refuse_to_overwrite
 from cogs_server.store import Store
 from cogs_tools.render import write_picture
@@ -44,7 +44,7 @@ def demo(out: Path, settings: Settings, overwrite: bool = False, ros: bool = Fal
         device = torch.device(run(sources, out, settings, holdout=10, overwrite=overwrite).device)
 
     with closing(Store(out / STORE)) as store:
-        component, (track, *_) = largest_first(store)[0]
+        component, (track, *_) = numbered_components(store)[0]
         scene, _ = read_scene(store, component, device)
     # The map has a frame of its own, so the viewpoint is taken relative to a robot's first frame.
     first = route(_ROBOTS.index(track.robot), _FRAMES)[round(track.stamps[0] * FRAME_RATE)]

@@ -18,7 +18,7 @@ from cogs_core.mapping.picture import photograph
 from cogs_core.mapping.scene import Scene
 from cogs_core.poses import Pose
 from cogs_core.shutter import Shutter
-from cogs_server.components import largest_first, read_scene
+from cogs_server.components import numbered_components, read_scene
 from cogs_server.result.folder import STORE
 from cogs_server.store import Store
 from cogs_tools.progress import progress
@@ -45,7 +45,7 @@ class Shot:
 def plan_shots(store: Store, every: int | None, device: torch.device) -> list[Shot]:
     """List shots at each robot's Nth, 2Nth, ... frames or, without `every`, its keyframes."""
     shots = []
-    for component, tracks in largest_first(store):
+    for component, tracks in numbered_components(store):
         scene, anchors = read_scene(store, component, device)
         exposure_of = dict(zip(anchors, scene.exposures.cpu().numpy(), strict=True))
         for track in tracks:
