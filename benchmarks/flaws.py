@@ -26,7 +26,10 @@ from common import print_header, print_row
 CAMERA, FRAMES = room_camera(320, 240), 90
 CASES = {
     "Noise only": {},
-    "D455 lens distortion, doubled": {"distortion": (-0.114, 0.136, 0.0008, 0.0014, -0.044)},
+    "D455 lens distortion, doubled": {
+        "distortion": (-0.114, 0.136, 0.0008, 0.0014, -0.044),
+        "pinhole_depth": True,
+    },
     "Depth 20 ms late": {"depth_delay": 0.02},
     "Rolling shutter of 30 ms": {"readout": 0.03},
     "Blur of 20 ms": {"exposure_time": 0.02},

@@ -9,9 +9,9 @@ import time
 from pathlib import Path
 from unittest.mock import patch
 
-from accuracy import COGS, run_measured
 from cogs_tools.api import load
 from cogs_tools.recordings import open_recording
+from commands import COGS, run_measured
 from common import median_milliseconds, print_header, print_row
 
 BAGS = {

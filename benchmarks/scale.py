@@ -14,12 +14,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from accuracy import run_measured
 from cogs_agent.agent import Agent
 from cogs_core.devices import set_up_device
 from cogs_core.settings import Settings
 from cogs_tools.recordings import open_recording
 from cogs_tools.recordings.tables import read_image_list
+from commands import run_measured
 from common import print_header, print_row, robots_of
 
 ROBOTS, LAPS, VISITS = 16, 10, 5
@@ -78,6 +78,7 @@ def agent_memory(source):
     agent = Agent("robot", recording.lens, Settings(), set_up_device("cpu"))
     for number, frame in recording.frames():
         agent.track(number, frame)
+        agent.send_keyframes()
         agent.map()
         agent.outbox.clear()
         if (number + 1) % (len(recording) // LAPS) == 0:
