@@ -16,6 +16,7 @@ from cogs_server.loops.bridging import Bridger
 from cogs_server.loops.finder import LoopFinder
 from cogs_server.loops.joining import join_segments
 from cogs_server.loops.jury import Jury
+from cogs_server.loops.scale import ScaleCheck
 from cogs_server.model import by_segment
 from cogs_server.store import Store
 from cogs_server.surfaces import Surfaces
@@ -41,6 +42,7 @@ def track_pieces(source, place, store, device):
         if name not in agents:
             agents[name] = Agent(name, recording.lens, SETTINGS, device)
         agents[name].track(number, frame)
+        agents[name].send_keyframes()
         agents[name].map()
     for name, agent in agents.items():
         agent.finish()
@@ -85,7 +87,8 @@ if __name__ == "__main__":
         keyframes, surfaces = store.keyframes(), Surfaces(store)
         truth = {key: truths[each.robot, each.frame] for key, each in keyframes.items()}
         surfaces.know(keyframes)
-        finder, jury = LoopFinder(store, surfaces, SETTINGS.loops, device), Jury(surfaces)
+        scales = ScaleCheck(store, SETTINGS.loops.scale_tolerance)
+        finder, jury = LoopFinder(store, surfaces, scales, SETTINGS.loops, device), Jury(surfaces)
         bridger, pieces = Bridger(surfaces, jury), list(by_segment(keyframes.values()).values())
         cubes, tally = [cubes_of(piece) for piece in pieces], defaultdict(Counter)
         for (i, a), (j, b) in combinations(enumerate(pieces), 2):

@@ -34,6 +34,7 @@ class Replay:
                 agent = Agent(robot, recording.lens, Settings(), device)
                 for number, frame in recording.frames():
                     agent.track(number, frame, not is_nth(number, HOLDOUT))
+                    agent.send_keyframes()
                     agent.map()
                 agent.finish()
                 for data in agent.outbox:

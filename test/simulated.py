@@ -1,7 +1,9 @@
 """Simulated robots for the tests. Whatever takes a second to make is made once."""
 
+from dataclasses import replace
 from functools import cache
 
+import cv2
 import numpy as np
 import torch
 
@@ -34,6 +36,21 @@ def filmed(robot, **flaws):
     return [sensor.capture(number) for number in range(FRAMES)]
 
 
+def with_focal(factor):
+    return replace(CAMERA, fx=factor * CAMERA.fx, fy=factor * CAMERA.fy)
+
+
+def unaligned(frame, scale, baseline):
+    """Give a frame the depth of a camera `baseline` metres aside, at 1 / `scale` of the focal."""
+    v, u = np.nonzero(frame.depth)
+    column = np.rint(u + baseline * CAMERA.fx / frame.depth[v, u]).astype(int)
+    nearness = np.zeros((CAMERA.height, 2 * CAMERA.width), np.float32)
+    np.maximum.at(nearness, (v, column), 1 / frame.depth[v, u])
+    shrink = cv2.getRotationMatrix2D((CAMERA.cx, CAMERA.cy), 0, 1 / scale)
+    nearness = cv2.warpAffine(nearness, shrink, CAMERA.size, flags=cv2.INTER_NEAREST)
+    return replace(frame, depth=np.divide(1, nearness, out=nearness, where=nearness > 0))
+
+
 def surface(world_from_camera, seed=0, camera=CAMERA):
     return Surface.of(room(seed).photograph(camera, world_from_camera), camera)
 
@@ -43,6 +60,7 @@ def drive(name, numbered_frames, settings=None, lens=LENS):
     agent = Agent(name, lens, settings or Settings(), CPU)
     for number, frame in numbered_frames:
         agent.track(number, frame)
+        agent.send_keyframes()
         agent.map()
     agent.finish()
     return list(agent.outbox)
@@ -52,6 +70,15 @@ def drive(name, numbered_frames, settings=None, lens=LENS):
 def sent(robot, seed=0, start=0, end=FRAMES):
     """Return the bytes of the robot that is named after its route and room."""
     return drive(f"{robot}-{seed}", list(enumerate(frames(robot, seed)))[start:end])
+
+
+def tracking_ate_cm(stream, truth, lens=LENS):
+    """Track, and insist on one unbroken segment. The truth may be of the last frames only."""
+    agent = Agent("r", lens, Settings(), CPU)
+    found = [agent.track(number, frame) for number, frame in enumerate(stream)]
+    assert all(each and each.information is not None for each in found[1:])
+    path = np.array([each.segment_from_camera for each in found])
+    return joint_error(path[-len(truth) :], truth).ate_cm
 
 
 def of_kind(kind, outbox):

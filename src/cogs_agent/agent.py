@@ -4,23 +4,23 @@ import math
 import secrets
 import time
 from collections import deque
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
 
 from cogs_agent.clock import SteadyClock
-from cogs_agent.depth_cleaning import clean_depth
 from cogs_agent.keyframe_quality import KeyframeQuality
-from cogs_agent.keyframes import Keyframes, Snapshot
-from cogs_agent.mapper import Mapper
+from cogs_agent.keyframes import Keyframe, Keyframes, Snapshot
+from cogs_agent.mapper import Mapper, Task
 from cogs_agent.model import Glance
 from cogs_agent.odometry import Bearings, Odometry
+from cogs_agent.preprocessing import apply_mask, preprocess
+from cogs_agent.standstill import Standstill
 from cogs_agent.timing import Timing
 from cogs_agent.tracker import Tracked, Tracker
 from cogs_core import poses
 from cogs_core.alignment.surface import Planes
+from cogs_core.calibration.check import CalibrationCheck
 from cogs_core.frame import Frame
 from cogs_core.lens import Lens
 from cogs_core.poses import Pose
@@ -31,13 +31,13 @@ from cogs_core.wire.messages import FrameReport, FramesMessage, Located, Message
 
 _PATIENCE = 0.12  # seconds without a tracked frame after which the old model is given up
 _PATIENCE_ON_WHEELS = 0.5  # wheel odometry keeps the model within reach for longer
-_REST = 10.0  # seconds without a keyframe after which the open submap is sent
 _REPORTS_PER_MESSAGE = 30
 _NO_BEARINGS = Bearings()
 
 
 class Agent:
-    """Call `track` for each frame, `map` when there is time, and `finish` at the end.
+    """For each frame, call `track`, use its pose, and call `send_keyframes`. Call `map` when there
+    is time, and `finish` at the end.
 
     `map` may run in a thread of its own. Whoever carries messages empties `outbox` from the left,
     and clears `may_map` while there is no room for more.
@@ -57,17 +57,25 @@ class Agent:
         self.outbox, self.may_map = deque() if outbox is None else outbox, True
         self.clock, self.odometry = SteadyClock(), Odometry(odom_frame)
         self._settings, self._mapper = settings.tracking, Mapper(settings, device, self._send)
+        self._submap_size = settings.submaps.keyframes
         self._segment = SegmentId(robot, session or secrets.token_hex(8), 0)
-        self._keyframes = Keyframes(self._segment, self._mapper.waiting.append)
-        self._keyframe_time = 0.0
+        self._unsent: deque[Keyframe] = deque()
+        self._keyframes = Keyframes(self._segment, self._unsent.append)
+        self._standstill = Standstill(0.0)
         self._reports: list[FrameReport] = []
         self.change_lens(lens)
 
     def change_lens(self, lens: Lens) -> None:
         """Take the next frames as those of another camera, in a new segment."""
-        self._lens = lens.masked(Path(self._settings.mask)) if self._settings.mask else lens
+        self._lens = apply_mask(lens, self._settings)
         self._tracker: Tracker | None = None
         self._timing, self._quality = Timing(), KeyframeQuality()
+        self._calibration = CalibrationCheck(lens.raw) if self._settings.check_calibration else None
+
+    @property
+    def calibration_fault(self) -> str | None:
+        """Why the frames refute the calibration. While they do, nothing is tracked or mapped."""
+        return self._calibration.fault if self._calibration else None
 
     def track(
         self,
@@ -78,29 +86,53 @@ class Agent:
     ) -> Tracked | None:
         """Locate the camera's `number`th frame in the current segment; None if it is lost."""
         now, wheels = self.clock.tick(frame.stamp), bearings.odom_from_camera
-        frame = self._prepare(frame)
+        frame = preprocess(frame, self._lens, self._settings)
         planes = Planes.of(frame, self._lens.pinhole)
+        if self._calibration and self._calibration.wants(now):
+            self._calibration.offer(now, planes)
+        if self.calibration_fault:
+            self._tracker, may_be_keyframe = None, False
         glance = Glance.of(planes, self._shutter(frame), frame.depth_lag)
         tracked = self._tracker.track(now, planes, glance, wheels) if self._tracker else None
         self._keyframes.release()
-        usable = self._quality.suffices(now, glance.surface) and may_be_keyframe
+        usable = self._quality.suffices(now, glance.surface, frame.depth_lag) and may_be_keyframe
         if usable and not tracked and self._should_begin(now, glance, wheels):
             self._end_segment()
             self._tracker = Tracker(self._settings, self._timing, now, glance, wheels)
             tracked = self._tracker.latest
         self.odometry.update(now, tracked, bearings)
-        if not self.may_map:
+        if not self.may_map or self.calibration_fault:
             self._end_segment()
+        if self._standstill.begins(now, tracked.overlap if tracked else None):
+            self._close_submap()
         if self._tracker and tracked and usable:
             self._consider_as_keyframe(number, frame, self._tracker)
-        if now - self._keyframe_time > _REST:
-            self._close_submap()
         if self.may_map:
             self._report(number, frame.stamp, tracked)
         return tracked
 
+    def send_keyframes(self) -> None:
+        """Send the keyframes that tracking has taken. None waits for `map`, which may starve."""
+        while self._unsent:
+            keyframe = self._unsent.popleft()
+            snapshot, submap = keyframe.snapshot, keyframe.number // self._submap_size
+            frame = snapshot.shutter.steady(snapshot.frame, snapshot.lens.pinhole)
+            self._send(keyframe.message(submap, frame))
+            self._mapper.add(
+                Task(
+                    keyframe.segment,
+                    submap,
+                    keyframe.number,
+                    frame,
+                    snapshot.lens,
+                    snapshot.segment_from_camera,
+                )
+            )
+
     def map(self, seconds: float = math.inf) -> None:
-        """Work on keyframes and submaps until nothing is left or the time is up."""
+        """Check the calibration and build submaps, until nothing is left or the time is up."""
+        if self._calibration:
+            self._calibration.test_offered()
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and self._mapper.work():
             pass
@@ -113,11 +145,6 @@ class Agent:
     def finish(self) -> None:
         self.flush()
         self.map()
-
-    def _prepare(self, frame: Frame) -> Frame:
-        depth = clean_depth(frame.depth, self._settings.min_depth, self._settings.max_depth)
-        frame = self._lens.undistort(replace(frame, depth=depth))
-        return replace(frame, depth=frame.depth * self._lens.visible) if self._lens.mask else frame
 
     def _shutter(self, frame: Frame) -> Shutter:
         velocity = self._tracker.motion.velocity if self._tracker else np.zeros(6)
@@ -136,7 +163,7 @@ class Agent:
             self.flush()
             last = self._segment
             self._segment = SegmentId(last.robot, last.session, last.number + 1)
-            self._keyframes = Keyframes(self._segment, self._mapper.waiting.append)
+            self._keyframes = Keyframes(self._segment, self._unsent.append)
 
     def _consider_as_keyframe(self, number: int, frame: Frame, tracker: Tracker) -> None:
         snapshot = Snapshot(number, frame, self._lens, tracker.reference, self.odometry.grounding())
@@ -145,7 +172,7 @@ class Agent:
         if is_first or moved_on or self.odometry.wheels_have_slipped():
             tracker.add_keyframe()
             self.odometry.note_keyframe()
-            self._keyframe_time = tracker.stamp
+            self._standstill = Standstill(tracker.stamp)
             if self.may_map:
                 self._keyframes.add(snapshot)
         elif self.may_map:
@@ -153,7 +180,8 @@ class Agent:
 
     def _close_submap(self) -> None:
         self._keyframes.flush()
-        self._mapper.waiting.append(None)
+        self.send_keyframes()
+        self._mapper.close_submap()
 
     def _report(self, number: int, stamp: float, tracked: Tracked | None) -> None:
         located = None

@@ -14,7 +14,8 @@ from cogs_core.frame import Frame
 from cogs_core.lens import Lens
 from cogs_core.poses import Pose
 from cogs_core.shutter import Shutter
-from cogs_core.wire.messages import Grounding, SegmentId
+from cogs_core.wire.image_codecs import encode_color, encode_depth
+from cogs_core.wire.messages import Grounding, KeyframeMessage, SegmentId
 
 _SPARES, _SPARE_METRES, _SPARE_RADIANS = 12, 0.05, np.radians(1.5)
 _RECENT = 6  # keyframes that a spare's view is compared with
@@ -46,6 +47,21 @@ class Keyframe:
     segment: SegmentId
     number: int
     snapshot: Snapshot
+
+    def message(self, submap: int, steadied: Frame) -> KeyframeMessage:
+        snapshot = self.snapshot
+        return KeyframeMessage(
+            segment=self.segment,
+            number=self.number,
+            submap=submap,
+            frame=snapshot.frame_number,
+            stamp=steadied.stamp,
+            segment_from_camera=poses.to_tum(snapshot.segment_from_camera).tolist(),
+            grounding=snapshot.grounding,
+            lens=replace(snapshot.lens, readout=snapshot.shutter.readout),
+            color=encode_color(steadied.color),
+            depth=encode_depth(steadied.depth),
+        )
 
 
 class Keyframes:

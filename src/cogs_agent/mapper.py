@@ -1,34 +1,63 @@
-"""The mapping worker: it sends keyframes, grows them into submaps, and sends those."""
+"""The mapping worker: it grows keyframes into submaps, and sends those."""
 
 import logging
 from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
 import torch
 
-from cogs_agent.keyframes import Keyframe
 from cogs_agent.submap import Submap
-from cogs_core import poses
 from cogs_core.devices import CPU, OUT_OF_MEMORY, is_gpu_full
 from cogs_core.frame import Frame
+from cogs_core.gaussians import COLUMNS
+from cogs_core.lens import Lens
+from cogs_core.mapping.exposure import EXPOSURE_SIZE
 from cogs_core.mapping.view import View
+from cogs_core.poses import Pose
 from cogs_core.settings import Settings
-from cogs_core.wire.image_codecs import encode_color, encode_depth
-from cogs_core.wire.messages import KeyframeMessage, Message
+from cogs_core.wire.gaussian_codec import encode_gaussians
+from cogs_core.wire.messages import Anchored, Message, SegmentId, SubmapMessage
 
 log = logging.getLogger(__name__)
 
+_MAX_BACKLOG = 50  # keyframes, of 2 MB each at 640x480
+
+
+class Task(NamedTuple):
+    """A keyframe that has been sent, and still lacks its Gaussians."""
+
+    segment: SegmentId
+    submap: int
+    keyframe: int
+    frame: Frame  # undistorted and steadied
+    lens: Lens
+    segment_from_camera: Pose
+
 
 class Mapper:
-    """Tracking appends to `waiting`, where None closes the submap. Any one thread may `work`."""
+    """One thread may `work` while another calls `add` and `close_submap`."""
 
     def __init__(
         self, settings: Settings, device: torch.device, send: Callable[[Message], None]
     ) -> None:
-        self.waiting: deque[Keyframe | None] = deque()
+        self._waiting: deque[Task | None] = deque()  # None closes the submap
         self._settings, self._device, self._send = settings, device, send
         self._submap: Submap | None = None
+
+    def add(self, task: Task) -> None:
+        """If `work` has fallen far behind, leave the keyframe to the server, which seeds it."""
+        if sum(each is not None for each in self._waiting.copy()) < _MAX_BACKLOG:
+            self._waiting.append(task)
+            return
+        nothing = encode_gaussians(np.empty((0, COLUMNS), np.float32))
+        part = Anchored(task.keyframe, [0.0] * EXPOSURE_SIZE, nothing)
+        self._send(SubmapMessage(task.segment, task.submap, [part]))
+
+    def close_submap(self) -> None:
+        """Have the open submap sent once the keyframes added so far are in it."""
+        self._waiting.append(None)
 
     def work(self) -> bool:
         """Do the most urgent small job, and tell whether there was one."""
@@ -45,46 +74,26 @@ class Mapper:
     def _work(self) -> bool:
         """Optimisation yields to keyframes, so a slow robot skips it and loses nothing else."""
         submap = self._submap
-        if submap and not any(self.waiting.copy()) and submap.optimise():
+        if submap and not any(self._waiting.copy()) and submap.optimise():
             return True
-        if self.waiting:
-            if keyframe := self.waiting.popleft():
-                self._take(keyframe)
+        if self._waiting:
+            if task := self._waiting.popleft():
+                self._take(task)
             else:
-                self._close_submap()
+                self._send_submap()
             return True
         if submap and len(submap) == self._settings.submaps.keyframes:
-            self._close_submap()
+            self._send_submap()
         return False
 
-    def _close_submap(self) -> None:
+    def _send_submap(self) -> None:
         if self._submap is not None:
             self._send(self._submap.message())
             self._submap = None
 
-    def _take(self, keyframe: Keyframe) -> None:
-        segment, snapshot = keyframe.segment, keyframe.snapshot
-        frame = snapshot.shutter.steady(snapshot.frame, snapshot.lens.pinhole)
-        submap = keyframe.number // self._settings.submaps.keyframes
-        self._send(_message(keyframe, submap, frame))
-        if self._submap is None or (self._submap.segment, self._submap.number) != (segment, submap):
-            self._close_submap()
-            self._submap = Submap(segment, submap, self._settings, self._device)
-        view = View.of(frame, snapshot.lens, self._device)
-        self._submap.add_keyframe(keyframe.number, view, snapshot.segment_from_camera)
-
-
-def _message(keyframe: Keyframe, submap: int, steadied: Frame) -> KeyframeMessage:
-    snapshot = keyframe.snapshot
-    return KeyframeMessage(
-        segment=keyframe.segment,
-        number=keyframe.number,
-        submap=submap,
-        frame=snapshot.frame_number,
-        stamp=steadied.stamp,
-        segment_from_camera=poses.to_tum(snapshot.segment_from_camera).tolist(),
-        grounding=snapshot.grounding,
-        lens=replace(snapshot.lens, readout=snapshot.shutter.readout),
-        color=encode_color(steadied.color),
-        depth=encode_depth(steadied.depth),
-    )
+    def _take(self, task: Task) -> None:
+        if self._submap is None or (self._submap.segment, self._submap.number) != task[:2]:
+            self._send_submap()
+            self._submap = Submap(task.segment, task.submap, self._settings, self._device)
+        view = View.of(task.frame, task.lens, self._device)
+        self._submap.add_keyframe(task.keyframe, view, task.segment_from_camera)

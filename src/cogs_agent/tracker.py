@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cogs_agent.depthless import align_by_colour
-from cogs_agent.foreground import heed_background
 from cogs_agent.model import Glance, Model, Reference, share_seen
 from cogs_agent.motion import ConstantVelocity
+from cogs_agent.motion_segmentation import prefer_background
 from cogs_agent.timing import Timing
 from cogs_core import poses
 from cogs_core.alignment.features import estimate_pose
@@ -115,7 +115,9 @@ class Tracker:
                 return Fit(glance, found, None, counts.matched / counts.sampled, np.empty((0, 3)))
         for attempt in self._attempts(glance, first):
             steadied, found = self._align(stamp, planes, glance, attempt)
-            found = heed_background(steadied.surface, [r.target for r in attempt.references], found)
+            found = prefer_background(
+                steadied.surface, [r.target for r in attempt.references], found
+            )
             overlap, reference = self._overlap(steadied, attempt, found), attempt.references[0]
             in_doubt = attempt.prior is None or stamp - self.stamp >= _GAP
             in_doubt |= overlap < self._settings.keyframe_overlap

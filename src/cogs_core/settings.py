@@ -37,7 +37,9 @@ class Tracking(Section):
     model_size: int = Field(default=3, ge=1)
     """How many of those a frame is aligned to."""
     mask: str = ""
-    """An image of the camera's size. Its black pixels, such as the robot's chassis, are ignored."""
+    """An image of the camera's shape. Its black pixels, such as a chassis, are ignored."""
+    check_calibration: bool = True
+    """Stop if the images refute the focal length, or that depth is aligned to colour."""
 
     @model_validator(mode="after")
     def _has_a_range(self) -> Self:
@@ -62,6 +64,8 @@ class Loops(Section):
     """Look-alikes that are checked for each keyframe, in its own component and in others."""
     loops_to_join: int = Field(default=3, ge=2)
     """Loops that must agree before two components are joined."""
+    scale_tolerance: float = Field(default=0.02, gt=0)
+    """Robots whose measurements of one scene differ in size by more than this are not joined."""
 
 
 class Graph(Section):

@@ -18,6 +18,7 @@ from cogs_server.loops.bridging import Bridger
 from cogs_server.loops.finder import LoopFinder
 from cogs_server.loops.joining import join_segments
 from cogs_server.loops.jury import Jury
+from cogs_server.loops.scale import ScaleCheck
 from cogs_server.model import (
     Constraint,
     Keyframe,
@@ -43,7 +44,8 @@ class Placer:
     def __init__(
         self, store: Store, surfaces: Surfaces, settings: Settings, device: torch.device
     ) -> None:
-        self._finder = LoopFinder(store, surfaces, settings.loops, device)
+        self.scales = ScaleCheck(store, settings.loops.scale_tolerance)
+        self._finder = LoopFinder(store, surfaces, self.scales, settings.loops, device)
         self._store, self._surfaces, self._settings = store, surfaces, settings
         self._jury = Jury(surfaces)
         self._bridger = Bridger(surfaces, self._jury)
@@ -98,7 +100,9 @@ class Placer:
         needed = self._settings.loops.loops_to_join
         while True:
             loops = among(self._store.constraints("loop"), keyframes)
-            components = join_segments(keyframes, loops, self._jury, needed)
+            components = join_segments(
+                keyframes, self.scales.allowed(loops, keyframes), self._jury, needed
+            )
             if len(components) == 1:
                 return components
             descriptors = self._store.descriptors(self._settings.loops.model)
@@ -122,7 +126,7 @@ class Placer:
 
     def _sound_loops(self, keyframes: dict[int, Keyframe], rough: Poses) -> list[Constraint]:
         """Leave out the loops that would bend the map, and that their surroundings refute."""
-        loops = among(self._store.constraints("loop"), rough)
+        loops = self.scales.allowed(among(self._store.constraints("loop"), rough), keyframes)
         suspects = list(disagreeing(loops, rough))
         verdicts = parallel_map(lambda loop: self._jury.judge(loop, keyframes), suspects)
         refuted = {loop for loop, v in zip(suspects, verdicts, strict=True) if v.is_refuted}
@@ -152,3 +156,4 @@ class Placer:
     def _keep(self, constraints: list[Constraint]) -> None:
         with self._store.transaction():
             self._store.add_constraints(constraints)
+            self.scales.save()

@@ -66,10 +66,14 @@ class Server:
 
     def problems(self) -> list[str]:
         robots = sorted({each.robot for each in list(self.placer.set_aside.values())})
-        return self._faults + [
-            f"{robot}: some keyframes could not be placed, and are left out. The log says why."
-            for robot in robots
-        ]
+        return (
+            self._faults
+            + self.placer.scales.problems()
+            + [
+                f"{robot}: some keyframes could not be placed, and are left out. The log says why."
+                for robot in robots
+            ]
+        )
 
     def receive(self, data: bytes, sender: str | None = None) -> None:
         """Store a message durably, or raise. A `sender` may speak for its own robot only."""

@@ -8,7 +8,9 @@ import numpy as np
 from cogs_core.arrays import Array, Float64
 from cogs_core.errors import InputError
 from cogs_core.lens import Lens
+from cogs_core.settings import Tracking
 from cogs_core.wire.image_codecs import decode_mask
+from cogs_tools.calibration import check_calibration, explain
 from cogs_tools.options import Selection
 from cogs_tools.recordings import check_recording, open_recordings
 from cogs_tools.recordings.recording import Recording
@@ -38,6 +40,7 @@ def inspect(sources: list[Path], selection: Selection, thorough: bool) -> Iterat
         scale = recording.selection.depth_scale or reader.depth_scale
         facts["Depth unit"] = f"{scale:g} to a metre, if depth is in integers"
         facts["Depth range"] = _describe_depth(depths, coverage, problems)
+        facts["Data check"] = _describe_calibration(recording, problems)
         facts["Ground truth"] = _describe_truth(recording, problems)
         facts["Problems"] = ("\n" + 14 * " ").join(problems + recording.problems()) or "none"
         yield "\n".join(f"{title:<14}{text}" for title, text in facts.items())
@@ -74,6 +77,23 @@ def _describe_alignment(recording: Recording) -> str:
         return f"depth is taken as aligned to colour{pinhole}"
     apart, camera = 1000 * np.linalg.norm(depth.color_from_depth[:3, 3]), depth.lens.raw
     return f"depth is registered from a {camera.width}x{camera.height} camera {apart:.0f} mm away"
+
+
+def _describe_calibration(recording: Recording, problems: list[str]) -> str:
+    check = check_calibration(recording, Tracking())
+    if check.fault:
+        problems.append(f"`cogs run` refuses it: {explain(recording, check.fault)}")
+        return "the images refute the calibration"
+    focal, outlines = (
+        "too little turning to test the focal length",
+        "too few outlines to test the alignment",
+    )
+    if check.focal:
+        fx = recording.reader.lens.raw.fx * np.exp(check.focal.log_factor)
+        focal = f"motion shows fx {fx:.0f} ± {fx * check.focal.deviation:.0f}"
+    if check.registration_passed:
+        outlines = "outlines in depth and colour agree"
+    return f"{focal}; {outlines}"
 
 
 def _describe_timing(stamps: Float64, problems: list[str]) -> str:

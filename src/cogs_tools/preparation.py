@@ -63,6 +63,7 @@ def _compile_agent(frames: list[Frame], device: torch.device) -> None:
     agent = Agent("robot", _LENS, Settings(), device)
     for number, frame in enumerate(frames):
         agent.track(number, frame)
+        agent.send_keyframes()
         agent.map()
     agent.finish()
 

@@ -2,16 +2,18 @@
 
 import logging
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, count
 from pathlib import Path
 
 from cogs_core.errors import InputError
 from cogs_core.frame import is_nth
-from cogs_core.settings import Settings
+from cogs_core.kernels.threads import parallel_map
+from cogs_core.settings import Settings, Tracking
 from cogs_server.result.origins import Origin, add_origins, read_origins
 from cogs_server.result.report import Report
 from cogs_server.store import Store
+from cogs_tools.calibration import check_calibration, explain
 from cogs_tools.draft import PLAN, Draft
 from cogs_tools.options import Overrides, Selection
 from cogs_tools.progress import progress
@@ -46,6 +48,7 @@ def run(
         log.info("This run has finished already.")
         return Report.read(Path(out))
     session = Session(out, settings, overwrite, extend, resume)
+    _refuse_wrong_calibration(recordings.values(), (settings or Settings()).tracking)
     session.survives = KeyboardInterrupt, MemoryError, OSError, sqlite3.Error
     with session:
         robots = _plan(session.store, request, list(recordings), session.resumes)
@@ -60,6 +63,17 @@ def untracked_robots(store: Store) -> list[str]:
     """Return the robots that an interrupted run has yet to track to their end."""
     plan, done = store.note(PLAN), read_origins(store)
     return [robot for robot in plan["robots"] if robot not in done] if plan else []
+
+
+def _refuse_wrong_calibration(recordings: Iterable[Recording], settings: Tracking) -> None:
+    def explained(recording: Recording) -> str | None:
+        fault = check_calibration(recording, settings).fault
+        return fault and f"{recording.name}: {explain(recording, fault)}"
+
+    if settings.check_calibration and (
+        faults := [*filter(None, parallel_map(explained, recordings))]
+    ):
+        raise InputError("\n".join(faults))
 
 
 def _overrides(recordings: dict[str, Recording], shared: Selection) -> dict[str, object]:
@@ -100,7 +114,7 @@ def _plan(store: Store, request: dict[str, object], names: list[str], resumes: b
 
 
 def _replay(session: Session, robot: str, recording: Recording, holdout: int | None) -> None:
-    session.add_robot(robot, recording.lens)
+    session.add_robot(robot, recording.lens, check_calibration=False)  # `run` has done that
     tracked = 0
     with progress(f"Tracking {robot}", "frame", len(recording)) as bar:
         for number, frame in recording.frames():

@@ -64,10 +64,16 @@ class Session:
     ) -> None:
         self._exits.__exit__(kind, error, trace)
 
-    def add_robot(self, name: str, lens: Lens) -> None:
+    def add_robot(self, name: str, lens: Lens, check_calibration: bool = True) -> None:
+        """Add a camera. If its frames refute the lens, `feed` raises an `InputError`."""
         if name in self._robots:
             raise InputError(f"There is a robot {name!r} already. Give each its own name.")
-        self._robots[name] = _Robot(Agent(name, lens, self._settings, self._device), lens)
+        settings = self._settings
+        if not check_calibration:
+            settings = settings.overridden(
+                tracking=settings.tracking.overridden(check_calibration=False)
+            )
+        self._robots[name] = _Robot(Agent(name, lens, settings, self._device), lens)
 
     def feed(
         self, robot: str, frame: Frame, number: int | None = None, may_be_keyframe: bool = True
@@ -86,8 +92,11 @@ class Session:
             frame = replace(frame, stamp=float(frame.stamp), color=frame.color.copy())
             tracked = state.agent.track(state.number, frame, may_be_keyframe)
         with self._clock("submaps"):
+            state.agent.send_keyframes()
             state.agent.map()
         self._deliver(state.agent)
+        if fault := state.agent.calibration_fault:
+            raise InputError(f"{robot}: {fault}")
         return tracked.segment_from_camera if tracked else None
 
     def finish_robot(self, robot: str) -> None:

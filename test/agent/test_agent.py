@@ -5,14 +5,29 @@ import numpy as np
 import pytest
 
 from cogs_agent.agent import Agent
-from cogs_agent.depth_cleaning import clean_depth
+from cogs_agent.mapper import Mapper, Task
+from cogs_agent.preprocessing import clean_depth
 from cogs_agent.submap import Submap
 from cogs_core import poses
+from cogs_core.lens import Lens
 from cogs_core.settings import Settings, Submaps
+from cogs_core.wire.checks import check_message
 from cogs_core.wire.gaussian_codec import decode_gaussians
-from cogs_core.wire.messages import FramesMessage, KeyframeMessage, SubmapMessage
+from cogs_core.wire.messages import FramesMessage, KeyframeMessage, SegmentId, SubmapMessage
 from cogs_tools.simulator import route
-from simulated import CPU, FRAMES, LENS, drive, frames, of_kind
+from simulated import (
+    CAMERA,
+    CPU,
+    FRAMES,
+    LENS,
+    drive,
+    filmed,
+    frames,
+    of_kind,
+    room,
+    sent,
+    with_focal,
+)
 
 
 def reports(outbox):
@@ -37,11 +52,79 @@ def test_a_camera_at_rest_makes_one_keyframe():
     assert len(of_kind(KeyframeMessage, drive("r", still))) == 1
 
 
-def test_a_keyframe_is_sent_before_its_submap_closes():
+def pan(seconds, stop=0.0):
+    """Return the frames of a camera that stands for a while, and then pans by 15 degrees."""
+    stamps = np.r_[np.arange(0, stop, 0.5), stop + np.linspace(0, seconds, 31)]
+    angles = np.radians(np.interp(stamps, [stop, stop + seconds], [0, 15]))
+    views = {
+        angle: room(0).photograph(
+            CAMERA, route(0, FRAMES)[0] @ poses.from_twist(angle * np.eye(6)[1])
+        )
+        for angle in set(angles)
+    }
+    return [
+        replace(views[angle], stamp=float(at)) for angle, at in zip(angles, stamps, strict=True)
+    ]
+
+
+def keyframes_and_submaps(stream):
+    outbox = drive("r", enumerate(stream))
+    return len(of_kind(KeyframeMessage, outbox)), len(of_kind(SubmapMessage, outbox))
+
+
+def test_neither_a_stop_nor_a_slow_pan_adds_keyframes():
+    assert keyframes_and_submaps(pan(1)) == keyframes_and_submaps(pan(60)) == (3, 1)
+    assert keyframes_and_submaps(pan(1, stop=25)) == (3, 2)  # one is sent during the stop
+
+
+def test_a_parked_camera_sends_its_submap_once():
     agent = Agent("r", LENS, Settings(), CPU)
-    agent.track(0, frames(0)[0])
-    agent.map()
-    assert len(of_kind(KeyframeMessage, agent.outbox)) == len(agent.outbox) == 1
+    for number in range(80):
+        agent.track(number, replace(filmed(0)[number % 2], stamp=number / 2))
+        agent.send_keyframes()
+        agent.map()
+    assert len(of_kind(SubmapMessage, agent.outbox)) == 1
+
+
+def test_keyframes_are_sent_while_mapping_starves():
+    agent = Agent("r", LENS, Settings(), CPU)
+    for number, frame in enumerate(frames(0)):
+        agent.track(number, frame)
+        agent.send_keyframes()
+    assert not of_kind(SubmapMessage, agent.outbox)
+    starved, fed = of_kind(KeyframeMessage, agent.outbox), of_kind(KeyframeMessage, sent(0))
+    assert len(starved) >= len(fed) - 1  # the end of the recording may add one
+    assert [each.color for each in starved] == [each.color for each in fed[: len(starved)]]
+
+
+def test_a_starved_mapper_leaves_keyframes_to_the_server():
+    outbox = []
+    mapper = Mapper(Settings(), CPU, outbox.append)
+    for number in range(60):
+        mapper.add(
+            Task(SegmentId("r", "s", 0), number // 10, number, frames(0)[0], LENS, np.eye(4))
+        )
+    assert [each.parts[0].keyframe for each in outbox] == list(range(50, 60))
+    check_message(outbox[0])
+    assert not len(decode_gaussians(outbox[0].parts[0].gaussians))
+
+
+def test_a_refuted_calibration_stops_mapping_until_it_is_replaced():
+    agent = Agent("r", Lens.of(with_focal(1.6)), Settings(), CPU)
+
+    def feed(start):
+        for number, frame in enumerate(frames(0), start):
+            tracked = agent.track(number, replace(frame, stamp=number / 10))
+            agent.send_keyframes()
+            agent.map()
+        return tracked
+
+    assert feed(0) is None
+    assert "focal length" in agent.calibration_fault
+    assert of_kind(KeyframeMessage, agent.outbox)[-1].frame < 25
+    agent.change_lens(LENS)
+    assert feed(FRAMES)
+    assert agent.calibration_fault is None
 
 
 def test_held_out_frames_are_tracked_but_never_keyframes():
@@ -58,6 +141,7 @@ def test_submaps_hold_every_keyframe_once_and_leave_memory(steps):
     agent = Agent("r", LENS, Settings(submaps=Submaps(keyframes=3, steps_per_keyframe=steps)), CPU)
     for number, frame in enumerate(frames(0)):
         agent.track(number, frame)
+        agent.send_keyframes()
         agent.map()
     gc.collect()
     assert sum(type(each) is Submap for each in gc.get_objects()) <= 1
@@ -107,6 +191,15 @@ def test_a_dark_start_or_a_depth_dropout_makes_no_keyframe():
     assert keyframes[0].frame == 1
     assert {each.segment.number for each in keyframes} == {0}
     assert all(each.frame < 5 or each.frame % 2 == 0 for each in keyframes)
+
+
+def test_a_frame_with_its_neighbours_depth_is_tracked_but_is_no_keyframe():
+    seen = list(frames(0)[:30])
+    for i in range(1, 30, 2):
+        seen[i] = replace(seen[i], depth=seen[i - 1].depth, depth_lag=-1 / 30)
+    outbox = drive("r", enumerate(seen))
+    assert all(frame.located for _, frame in reports(outbox))
+    assert {each.frame % 2 for each in of_kind(KeyframeMessage, outbox)} == {0}
 
 
 def test_cleaning_keeps_edges_and_drops_what_drifts_between_them():

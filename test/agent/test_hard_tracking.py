@@ -15,21 +15,26 @@ from cogs_core.lens import Lens
 from cogs_core.settings import Settings
 from cogs_core.shutter import Shutter
 from cogs_core.wire.messages import KeyframeMessage
-from cogs_tools.scoring.trajectories import joint_error
 from cogs_tools.simulator import route
-from simulated import CAMERA, CPU, FRAMES, LENS, drive, filmed, frames, of_kind, room
+from simulated import (
+    CAMERA,
+    CPU,
+    FRAMES,
+    LENS,
+    drive,
+    filmed,
+    frames,
+    of_kind,
+    room,
+    tracking_ate_cm,
+)
 
 TRUTH = route(0, FRAMES)
 DISTORTION = (-0.114, 0.136, 0.0008, 0.0014, -0.044)
 
 
 def ate_cm(stream, truth=TRUTH, lens=LENS):
-    """Track, and insist on one unbroken segment."""
-    agent = Agent("r", lens, Settings(), CPU)
-    found = [agent.track(number, frame) for number, frame in enumerate(stream)]
-    assert all(each and each.information is not None for each in found[1:])
-    path = np.array([each.segment_from_camera for each in found])
-    return joint_error(path[-len(truth) :], truth).ate_cm
+    return tracking_ate_cm(stream, truth, lens)
 
 
 @pytest.mark.parametrize(
@@ -144,8 +149,3 @@ def test_texture_beyond_a_long_blank_wall_begins_a_new_segment():
     ]
     keyframes = of_kind(KeyframeMessage, drive("r", enumerate(stream)))
     assert {each.segment.number for each in keyframes if each.frame >= 70} == {1}
-
-
-@pytest.mark.parametrize("start", [14, 22, 30])
-def test_a_passer_by_in_the_first_keyframe_does_not_carry_the_camera_along(start):
-    assert ate_cm(filmed(0, passer_by=True)[start:], TRUTH[start:]) < 1

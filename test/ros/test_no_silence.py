@@ -12,7 +12,7 @@ from tf2_msgs.msg import TFMessage
 from cogs_core.errors import InputError
 from cogs_core.ros import names, qos
 from ros_peers import FakeCamera, diagnostics, listen, tf_message
-from simulated import frames
+from simulated import frames, with_focal
 
 
 @pytest.fixture(scope="module")
@@ -180,3 +180,18 @@ def test_a_bad_parameter_ends_the_node_with_one_line(
         fleet.finish(child, interrupt=False)
     last_lines = [log.read_text().splitlines()[-1] for log in logs.glob(f"{role}*.log")]
     assert any(line.startswith(f"cogs-{role}: ") and cause in line for line in last_lines)
+
+
+def test_a_wrong_focal_length(fleet, health, logs, camera):
+    fleet.agent(robot="misled")
+    lens, start = camera("misled"), time.monotonic()
+
+    def complains():
+        seconds = time.monotonic() - start
+        lens.publish(frames(0)[abs(int(10 * seconds) % 98 - 49)], time.time(), with_focal(1.6))
+        time.sleep(0.1)
+        return "focal length is 229" in health["cogs/agent/misled"].status[0].message
+
+    fleet.wait_until(complains, 120)
+    assert health["cogs/agent/misled"].status[0].level == DiagnosticStatus.ERROR
+    assert "Tracking and mapping have stopped" in (logs / "agent-misled.log").read_text()

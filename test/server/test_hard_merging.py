@@ -1,5 +1,6 @@
 """Merging with loops that are noisy, false or missing, and rooms that look alike."""
 
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -207,3 +208,15 @@ def test_the_plane_sweep_finds_depth_beyond_the_sensors_range():
         np.median(abs(guess_depth(levels[2], w) / true[2].depth - 1)[far]) for w in (witnesses, [])
     ]
     assert errors[0] < 0.06 < 0.25 < errors[1]
+
+
+@pytest.mark.parametrize(("scale", "joined"), [(1.01, True), (1.04, False), (0.5, False)])
+def test_a_robot_with_the_wrong_depth_unit_is_kept_apart_and_named(store, scale, joined):
+    stream = [replace(each, depth=each.depth * np.float32(scale)) for each in frames(1)]
+    server = merge(store, sent(0), drive("1-0", enumerate(stream)))
+    assert len(read_components(store)) == (1 if joined else 2)
+    assert ate_cm(store, read_components(store)[0]) < (1.5 if joined else 0.1)
+    assert server.problems() == Server(store, Settings(), CPU).problems()
+    said = re.findall(r"(\d)-0 measures the scene ([\d.]+) times", "".join(server.problems()))
+    found = [float(ratio) ** (1 if robot == "1" else -1) for robot, ratio in said]
+    assert found == pytest.approx([] if joined else [scale], rel=0.01)

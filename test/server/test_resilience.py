@@ -89,6 +89,7 @@ def test_a_killed_agents_last_keyframes_are_mapped_and_its_next_segment_joined(s
     agent = Agent("0-0", LENS, Settings(), CPU)
     for number, frame in enumerate(frames(0)[:22]):
         agent.track(number, frame)
+        agent.send_keyframes()
         agent.map()
     assert not of_kind(SubmapMessage, agent.outbox)
     serve(store, agent.outbox, sent(0, start=23))
@@ -147,6 +148,7 @@ def test_without_room_an_agent_tracks_on_and_then_maps_again(store):
     for number, frame in enumerate(frames(0)):
         agent.may_map = not 20 <= number < 27
         assert agent.track(number, frame)
+        agent.send_keyframes()
         agent.map()
         sizes.append(len(agent.outbox))
     agent.finish()
@@ -185,6 +187,7 @@ def test_a_gpu_that_runs_out_of_memory_hands_over_to_the_cpu(store, tmp_path, mo
     agent = Agent("0-0", LENS, Settings(), torch.device("cpu", 0))  # which is not `CPU`
     for number, frame in enumerate(frames(0)):
         agent.track(number, frame)
+        agent.send_keyframes()
         agent.map()
     agent.finish()
     server = serve(store, agent.outbox)

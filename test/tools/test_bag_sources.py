@@ -59,9 +59,12 @@ def test_a_bag_that_is_cut_short_is_read_as_far_as_it_goes(tmp_path, name, form)
     (file,) = path.iterdir() if path.is_dir() else [path]
     file.write_bytes(file.read_bytes()[: file.stat().st_size * 7 // 10])
     recording = open_recording(path)
-    count = len(list(recording.frames()))
-    assert 12 < count < 25
-    assert_holds(recording, frames(0)[:count])
+    read = [frame for _, frame in recording.frames()]
+    expected = frames(0)[: len(read)]
+    assert 12 < len(read) < 25
+    if read[-1].depth_lag:  # the cut took its own depth
+        expected[-1] = replace(expected[-1], depth=expected[-2].depth)
+    assert_holds(recording, expected)
     assert "cut short" in recording.problems()[0]
 
 
@@ -93,11 +96,11 @@ def test_tums_bag_with_float_depth_nan_padded_rows_and_slower_depth(tmp_path):
             depth = np.where(frame.depth > 0, frame.depth, np.nan)
             bag.image(frame.stamp + 0.004, "/camera/depth/image", "/optical", depth)
     recording = open_recording(bag.write(tmp_path / "a.bag"))
-    assert_holds(recording, stream[::2], 0)
-    assert (recording.unpaired, next(recording.frames())[1].depth_lag) == (
-        6,
-        pytest.approx(0.004, abs=1e-6),
+    assert_holds(
+        recording, [replace(f, depth=stream[i & ~1].depth) for i, f in enumerate(stream)], 0
     )
+    lags = [frame.depth_lag for _, frame in recording.frames()]
+    assert lags == pytest.approx([0.004, 0.004 - 1 / 30] * (COUNT // 2), abs=1e-6)
 
 
 def unaligned(number):

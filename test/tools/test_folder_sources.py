@@ -202,11 +202,13 @@ def test_a_wrong_depth_unit_is_refused_until_it_is_stated(tmp_path):
 
 
 def test_missing_and_corrupt_frames_are_counted(tmp_path):
-    (plain(tmp_path) / "depth/3.png").unlink()
+    plain(tmp_path)
+    for number in 3, 4, 5:  # the outer two take a neighbour's depth
+        (tmp_path / f"depth/{number}.png").unlink()
     (tmp_path / "Color/0.png").write_bytes(b"")
     recording = open_recording(tmp_path)
     stamps = [frame.stamp for _, frame in recording.frames()]
-    np.testing.assert_allclose(stamps, np.array([1, 2, *range(4, COUNT)]) / 30)
+    np.testing.assert_allclose(stamps, np.array([1, 2, 3, *range(5, COUNT)]) / 30)
     assert (len(recording.skipped), recording.unpaired, recording.taken) == (1, 1, COUNT)
 
 

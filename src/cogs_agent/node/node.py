@@ -85,8 +85,11 @@ class AgentNode:
             self._faults.note(text, stops_work=False)
         if agent.odometry.is_current:
             self._outputs.publish(header, agent.odometry.estimate())
+        agent.send_keyframes()
         self._counts["tracked" if tracked else "lost"] += 1
-        if not tracked:
+        if fault := agent.calibration_fault:
+            self._faults.note(f"Tracking and mapping have stopped. {fault}")
+        elif not tracked:
             self._lost.note("Tracking is lost. Point the camera at texture in range.", False)
 
     def map(self) -> None:

@@ -49,8 +49,13 @@ def detect_features(surface: Surface, head_on: bool = True) -> Features:
 
 def estimate_pose(source: Features, target: Features) -> Pose | None:
     """Return `target_from_source`, if enough matches agree on one."""
+    return ransac(*match_features(source, target))
+
+
+def match_features(source: Features, target: Features) -> tuple[Float64, Float64]:
+    """Return the points [N, 3] of mutual, distinct matches, in each camera's own frame."""
     if min(len(source.points), len(target.points)) < _MIN_INLIERS:
-        return None
+        return np.empty((0, 3)), np.empty((0, 3))
     similarity = source.descriptors @ target.descriptors.T
     best = similarity.argmax(axis=1)
     mutual = np.flatnonzero(similarity.argmax(axis=0)[best] == np.arange(len(best)))
@@ -63,7 +68,7 @@ def estimate_pose(source: Features, target: Features) -> Pose | None:
     rivals = cdist(theirs, target.points) > _SAME_SPOT
     first, second = similarity.max(axis=1), similarity.max(axis=1, where=rivals, initial=0)
     distinct = 1 - first < _RATIO**2 * (1 - second)
-    return ransac(ours[distinct], theirs[distinct])
+    return ours[distinct], theirs[distinct]
 
 
 def ransac(source: Float64, target: Float64) -> Pose | None:

@@ -6,11 +6,12 @@ from functools import lru_cache
 import numpy as np
 import torch
 
-from cogs_core.alignment.features import Features, detect_features, estimate_pose
+from cogs_core.alignment.features import Features, detect_features, match_features, ransac
 from cogs_core.arrays import Float32
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.settings import Loops
 from cogs_server.loops.places import PlaceRecogniser
+from cogs_server.loops.scale import ScaleCheck
 from cogs_server.loops.verification import verify
 from cogs_server.model import Constraint, Keyframe
 from cogs_server.store import Store
@@ -24,9 +25,15 @@ _CACHED_FEATURES = 512
 
 class LoopFinder:
     def __init__(
-        self, store: Store, surfaces: Surfaces, settings: Loops, device: torch.device
+        self,
+        store: Store,
+        surfaces: Surfaces,
+        scales: ScaleCheck,
+        settings: Loops,
+        device: torch.device,
     ) -> None:
         self._store, self._surfaces, self._settings = store, surfaces, settings
+        self._scales = scales
         self._places = PlaceRecogniser(settings.model, device)
         self._features = lru_cache(_CACHED_FEATURES)(self._detect)
 
@@ -91,8 +98,9 @@ class LoopFinder:
 
     def _verify(self, pair: tuple[Keyframe, Keyframe]) -> Constraint | None:
         source, target = pair
-        guess = estimate_pose(self._features(source), self._features(target))
-        if guess is None:
+        matches = match_features(self._features(source), self._features(target))
+        self._scales.measure(source, target, *matches)
+        if (guess := ransac(*matches)) is None:
             return None
         found = verify(self._surfaces.full(source), self._surfaces.full(target), guess)
         if found is None:

@@ -55,5 +55,5 @@ class Source(NamedTuple):
 
 
 def pairing_tolerance(shortest_period: float) -> float:
-    """Return how far apart a pair's stamps may be. Slow streams need not be in step."""
-    return min(max(MAX_DEPTH_OFFSET, 0.65 * shortest_period), _LONGEST_OFFSET)
+    """Return how far apart a pair's stamps may be. A dropped depth image's neighbour stands in."""
+    return min(max(MAX_DEPTH_OFFSET, 1.25 * shortest_period), _LONGEST_OFFSET)

@@ -59,8 +59,7 @@ def evaluate(
     score = partial(_score_shots, protocol)
     novel = None
     if keyframes and (source := novel_views or (joint and _test_views(recordings.values()))):
-        whole = report.selection | {"start": 0, "end": None, "stride": 1}
-        recording = open_recording(source, Selection.model_validate(whole))
+        recording = open_recording(source, _shared_selection(report))
         novel = score(_novel_shots(recording, joint, keyframes[0]), {"": recording}, "novel views")
     return Scores(
         components=len(report.components),
@@ -72,6 +71,13 @@ def evaluate(
         robots={robot: joint_error(*path) for robot, path in paths.items()},
         protocol=protocol,
     )
+
+
+def _shared_selection(report: Report) -> Selection:
+    """Return how to read a whole recording that is no robot's: by what all robots were given."""
+    others = report.other_selections.values()
+    shared = {k: v for k, v in report.selection.items() if all(o.get(k) == v for o in others)}
+    return Selection.model_validate(shared | {"start": 0, "end": None, "stride": 1})
 
 
 def _find_recordings(result: Path, report: Report, sources: Sequence[Path]) -> dict[str, Recording]:

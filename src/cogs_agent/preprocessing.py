@@ -1,11 +1,27 @@
-"""Dropping the depth that would mislead tracking and mapping."""
+"""From a camera's frame to a pinhole one, without the depth that would mislead tracking."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from cogs_core.arrays import Float32
+from cogs_core.frame import Frame
 from cogs_core.kernels.compiling import inline, kernel
+from cogs_core.lens import Lens
+from cogs_core.settings import Tracking
 
 _JUMP = 0.04  # relative difference between neighbouring depths that marks an edge
+
+
+def apply_mask(lens: Lens, settings: Tracking) -> Lens:
+    """Return the lens with the settings' mask, unless it has its own."""
+    return lens.masked(settings.mask) if settings.mask and not lens.mask else lens
+
+
+def preprocess(frame: Frame, lens: Lens, settings: Tracking) -> Frame:
+    depth = clean_depth(frame.depth, settings.min_depth, settings.max_depth)
+    frame = lens.undistort(replace(frame, depth=depth))
+    return replace(frame, depth=frame.depth * lens.visible) if lens.mask else frame
 
 
 @kernel

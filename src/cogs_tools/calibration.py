@@ -1,0 +1,30 @@
+"""Testing a recording's calibration against its frames, before any time is spent on mapping it."""
+
+from contextlib import suppress
+
+from cogs_agent.clock import SteadyClock
+from cogs_agent.preprocessing import apply_mask, preprocess
+from cogs_core.alignment.surface import Planes
+from cogs_core.calibration.check import CalibrationCheck
+from cogs_core.errors import InputError
+from cogs_core.settings import Tracking
+from cogs_tools.recordings.recording import Recording
+
+
+def check_calibration(recording: Recording, settings: Tracking) -> CalibrationCheck:
+    """Read on until the frames have confirmed or refuted the calibration, or to the end."""
+    lens, clock = apply_mask(recording.lens, settings), SteadyClock()
+    check = CalibrationCheck(recording.reader.lens.raw)
+    for capture in recording.captures():
+        if check.wants(now := clock.tick(capture.stamp)):
+            with suppress(InputError):  # damage is counted when the frames are mapped
+                frame = preprocess(recording.decode(capture), lens, settings)
+                check.offer(now, Planes.of(frame, lens.pinhole))
+                check.test_offered()
+            if check.has_passed or check.fault:
+                break
+    return check
+
+
+def explain(recording: Recording, fault: str) -> str:
+    return f"{fault} See --calibration {recording.name}=FILE in docs/recordings.md."
