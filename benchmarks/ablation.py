@@ -13,10 +13,10 @@ from scipy.ndimage import uniform_filter
 
 from cogs_core.devices import set_up_device
 from cogs_core.settings import Graph, Refinement, Settings
-from cogs_server.result.folder import STORE
-from cogs_server.store import Store
+from cogs_server.export.folder import STORE
+from cogs_server.map.store import Store
+from cogs_tools.evaluation import evaluate
 from cogs_tools.render import plan_shots
-from cogs_tools.scoring import evaluate
 from common import parser_of_sets, print_header, print_row
 from replay import HOLDOUT, Replay
 

@@ -12,16 +12,16 @@ import time
 import numpy as np
 import torch
 
-from cogs_core import poses
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
 from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
-from cogs_core.lens import Lens
-from cogs_core.mapping.exposure import EXPOSURE_SIZE, expose
-from cogs_core.mapping.loss import rendering_loss
-from cogs_core.mapping.scene import Scene
-from cogs_core.mapping.seeding import seed, uncovered
-from cogs_core.mapping.view import View
+from cogs_core.geometry import poses
+from cogs_core.geometry.lens import Lens
+from cogs_core.optimisation.exposure import EXPOSURE_SIZE, expose
+from cogs_core.optimisation.loss import rendering_loss
+from cogs_core.optimisation.scene import Scene
+from cogs_core.optimisation.seeding import seed, uncovered
+from cogs_core.optimisation.view import View
 from cogs_core.rendering import render
 from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
 from cogs_core.settings import Refinement

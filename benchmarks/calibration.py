@@ -6,10 +6,10 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from cogs_agent.preprocessing import preprocess
-from cogs_core.alignment.surface import Planes
+from cogs_agent.preprocessing.images import preprocess
 from cogs_core.calibration.check import CalibrationCheck
 from cogs_core.devices import set_up_device
+from cogs_core.registration.pyramid import Planes
 from cogs_core.settings import Tracking
 from cogs_tools.recordings import open_recording
 from common import parser_of_sets, print_header, print_row, robots_of

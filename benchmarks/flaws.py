@@ -12,14 +12,14 @@ import cv2
 import numpy as np
 
 from cogs_core.devices import set_up_device
-from cogs_core.lens import Lens
-from cogs_core.mapping.picture import photograph
+from cogs_core.geometry.lens import Lens
+from cogs_core.optimisation.images import photograph
 from cogs_core.settings import Refinement, Settings
-from cogs_server.result.folder import STORE
-from cogs_server.store import Store
+from cogs_server.export.folder import STORE
+from cogs_server.map.store import Store
+from cogs_tools.evaluation import evaluate
 from cogs_tools.render import plan_shots, write_picture
 from cogs_tools.run import run
-from cogs_tools.scoring import evaluate
 from cogs_tools.simulator import FRAME_RATE, Flaws, Room, room_camera, route, write_recording
 from common import print_header, print_row
 

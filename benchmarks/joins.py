@@ -8,21 +8,21 @@ from pathlib import Path
 import numpy as np
 
 from cogs_agent.agent import Agent
-from cogs_core import poses
 from cogs_core.devices import set_up_device
+from cogs_core.geometry import poses
 from cogs_core.settings import Settings, Submaps
 from cogs_core.wire.messages import KeyframeMessage, decode
-from cogs_server.loops.bridging import Bridger
-from cogs_server.loops.finder import LoopFinder
-from cogs_server.loops.joining import join_segments
-from cogs_server.loops.jury import Jury
-from cogs_server.loops.scale import ScaleCheck
-from cogs_server.model import by_segment
-from cogs_server.store import Store
-from cogs_server.surfaces import Surfaces
+from cogs_server.loop_closure.detection import LoopFinder
+from cogs_server.loop_closure.global_registration import Bridger
+from cogs_server.loop_closure.map_merging import join_segments
+from cogs_server.loop_closure.scale import ScaleCheck
+from cogs_server.loop_closure.verifier import Jury
+from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.records import by_segment
+from cogs_server.map.store import Store
+from cogs_tools.evaluation.trajectories import truth_at
+from cogs_tools.evaluation.truth import read_truth
 from cogs_tools.recordings import open_recording
-from cogs_tools.scoring.trajectories import truth_at
-from cogs_tools.scoring.truth import read_truth
 from common import parser_of_sets, print_header, print_row, robots_of
 
 SETTINGS = Settings(submaps=Submaps(steps_per_keyframe=0, seed_spacing=32))

@@ -5,15 +5,15 @@ from itertools import combinations
 
 import numpy as np
 
-from cogs_core import poses
-from cogs_core.alignment.features import detect_features, estimate_pose
-from cogs_core.alignment.surface import Surface
 from cogs_core.devices import set_up_device
+from cogs_core.geometry import poses
 from cogs_core.kernels.threads import parallel_map
-from cogs_server.loops.verification import compare, verify
+from cogs_core.registration.features import detect_features, estimate_pose
+from cogs_core.registration.pyramid import Surface
+from cogs_server.loop_closure.two_view import compare, verify
+from cogs_tools.evaluation.trajectories import truth_at
+from cogs_tools.evaluation.truth import read_truth
 from cogs_tools.recordings import open_recording
-from cogs_tools.scoring.trajectories import truth_at
-from cogs_tools.scoring.truth import read_truth
 from common import parser_of_sets, print_header, print_row, robots_of
 
 ANGLES = {"Under 45°": 45, "45° to 70°": 70, "70° to 110°": 110, "Over 110°": 181}

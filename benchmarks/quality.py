@@ -8,7 +8,7 @@ from matplotlib import pyplot
 
 from cogs_core.devices import set_up_device
 from cogs_core.settings import Settings
-from cogs_tools.scoring import evaluate
+from cogs_tools.evaluation import evaluate
 from common import print_header, print_row
 from replay import Replay
 

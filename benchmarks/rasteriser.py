@@ -6,12 +6,12 @@ import numpy as np
 import torch
 
 from back_ends import refiner_of
-from cogs_core.camera import Camera
 from cogs_core.devices import CPU, set_up_device
 from cogs_core.gaussians import COLOR, COLUMNS, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
-from cogs_core.lens import Lens
-from cogs_core.mapping.scene import Scene
-from cogs_core.mapping.view import View
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
+from cogs_core.optimisation.scene import Scene
+from cogs_core.optimisation.view import View
 from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 from cogs_tools.simulator import OVERVIEW, Room

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from cogs_agent.agent import Agent
-from cogs_core import poses
 from cogs_core.frame import is_nth
+from cogs_core.geometry import poses
 from cogs_core.settings import Settings
-from cogs_server.placing import Placer
-from cogs_server.result.folder import STORE
+from cogs_server.export.folder import STORE
+from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.store import Store
+from cogs_server.pose_graph.back_end import Placer
 from cogs_server.server import Server
-from cogs_server.store import Store
-from cogs_server.surfaces import Surfaces
 from cogs_tools.recordings import open_recordings
 from common import robots_of
 

@@ -16,21 +16,21 @@ import torch
 from cogs_msgs.msg import Chunk, Status
 from cogs_msgs.srv import Refine
 
-from cogs_core import poses
+from cogs_core.geometry import poses
 from cogs_core.ros import names, qos
 from cogs_core.settings import Loops, Settings
 from cogs_core.wire import delivery
 from cogs_core.wire.messages import KeyframeMessage, decode
-from cogs_server.loops.joining import join_segments
-from cogs_server.loops.jury import Jury
-from cogs_server.loops.verification import compare
-from cogs_server.model import among
-from cogs_server.node.link import piece_of
-from cogs_server.store import Store
-from cogs_server.surfaces import Surfaces
+from cogs_server.loop_closure.map_merging import join_segments
+from cogs_server.loop_closure.two_view import compare
+from cogs_server.loop_closure.verifier import Jury
+from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.records import among
+from cogs_server.map.store import Store
+from cogs_server.ros.receiver import piece_of
+from cogs_tools.evaluation import evaluate
 from cogs_tools.ros.fleet import local_fleet
 from cogs_tools.run import run
-from cogs_tools.scoring import evaluate
 from common import parser_of_sets, print_header, print_row, robots_of
 
 OVERLAP = 0.3

@@ -12,9 +12,9 @@ import cv2
 
 from cogs_core.devices import CPU, set_up_device
 from cogs_core.wire import gaussian_codec, image_codecs
+from cogs_tools.evaluation import evaluate
 from cogs_tools.recordings import open_recordings
 from cogs_tools.run import run
-from cogs_tools.scoring import evaluate
 from commands import run_and_score
 from common import print_header, print_row, robots_of
 from rasteriser import time_step

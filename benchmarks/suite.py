@@ -19,13 +19,13 @@ import yaml
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
 from cogs_core.settings import Refinement, Settings, Submaps
-from cogs_server.components import numbered_components, trajectory_of
-from cogs_server.result.folder import STORE
-from cogs_server.store import Store
+from cogs_server.export.folder import STORE
+from cogs_server.map.components import numbered_components, trajectory_of
+from cogs_server.map.store import Store
+from cogs_tools.evaluation import evaluate
+from cogs_tools.evaluation.trajectories import joint_error, truth_at
 from cogs_tools.recordings.tables import read_trajectory
 from cogs_tools.run import run
-from cogs_tools.scoring import evaluate
-from cogs_tools.scoring.trajectories import joint_error, truth_at
 from common import print_header, print_row, robots_of
 
 BASELINE = Path(__file__).with_name("baseline.json")

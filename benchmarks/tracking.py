@@ -7,9 +7,9 @@ import numpy as np
 from cogs_agent.agent import Agent
 from cogs_core.devices import set_up_device
 from cogs_core.settings import Settings
+from cogs_tools.evaluation.trajectories import joint_error, truth_at
 from cogs_tools.recordings import open_recording
 from cogs_tools.recordings.tables import read_trajectory
-from cogs_tools.scoring.trajectories import joint_error, truth_at
 from common import parser_of_sets, print_header, print_row, robots_of
 from peers.gicp import SmallGicp
 

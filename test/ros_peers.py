@@ -14,7 +14,7 @@ from tf2_msgs.msg import TFMessage
 
 from cogs_core.ros import names
 from cogs_core.ros.conversions import to_time, to_transform
-from cogs_server.node.map_messages import image
+from cogs_server.ros.map_messages import image
 from simulated import CAMERA
 
 

@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from cogs_agent.agent import Agent
-from cogs_core.alignment.surface import Surface
-from cogs_core.lens import Lens
+from cogs_core.geometry.lens import Lens
+from cogs_core.registration.pyramid import Surface
 from cogs_core.settings import Settings
 from cogs_core.wire.messages import decode
-from cogs_server.components import read_tracks
-from cogs_tools.scoring.trajectories import joint_error
+from cogs_server.map.components import read_tracks
+from cogs_tools.evaluation.trajectories import joint_error
 from cogs_tools.simulator import Flaws, Room, Sensor, room_camera, route
 
 CPU = torch.device("cpu")

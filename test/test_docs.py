@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from cogs_agent.node.settings import AgentSettings
-from cogs_server.node.settings import ServerSettings
+from cogs_agent.ros.settings import AgentSettings
+from cogs_server.ros.settings import ServerSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

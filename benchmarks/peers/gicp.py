@@ -5,7 +5,7 @@ from collections import deque
 import numpy as np
 import small_gicp
 
-from cogs_core import poses
+from cogs_core.geometry import poses
 from cogs_core.kernels.threads import CORES
 
 

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 
 from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
-from cogs_core.mapping.loss import autograd_loss
-from cogs_core.mapping.loss_kernel import BLOCK
-from cogs_core.mapping.optimiser import EXPOSURE_RATES, RATES
+from cogs_core.optimisation.loss import autograd_loss
+from cogs_core.optimisation.loss_kernel import BLOCK
+from cogs_core.optimisation.optimiser import EXPOSURE_RATES, RATES
 from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 from cogs_server.refinement.pose_optimiser import POSE_RATE

@@ -8,24 +8,24 @@ from collections import deque
 import numpy as np
 import torch
 
-from cogs_agent.clock import SteadyClock
-from cogs_agent.keyframe_quality import KeyframeQuality
-from cogs_agent.keyframes import Keyframe, Keyframes, Snapshot
-from cogs_agent.mapper import Mapper, Task
-from cogs_agent.model import Glance
-from cogs_agent.odometry import Bearings, Odometry
-from cogs_agent.preprocessing import apply_mask, preprocess
-from cogs_agent.standstill import Standstill
-from cogs_agent.timing import Timing
-from cogs_agent.tracker import Tracked, Tracker
-from cogs_core import poses
-from cogs_core.alignment.surface import Planes
+from cogs_agent.odometry.local_map import Glance
+from cogs_agent.odometry.odom_frame import Bearings, Odometry
+from cogs_agent.odometry.temporal_calibration import Timing
+from cogs_agent.odometry.tracker import Tracked, Tracker
+from cogs_agent.preprocessing.clock import SteadyClock
+from cogs_agent.preprocessing.images import apply_mask, preprocess
+from cogs_agent.submaps.keyframe_quality import KeyframeQuality
+from cogs_agent.submaps.keyframes import Keyframe, Keyframes, Snapshot
+from cogs_agent.submaps.mapper import Mapper, Task
+from cogs_agent.submaps.standstill import Standstill
 from cogs_core.calibration.check import CalibrationCheck
 from cogs_core.frame import Frame
-from cogs_core.lens import Lens
-from cogs_core.poses import Pose
+from cogs_core.geometry import poses
+from cogs_core.geometry.lens import Lens
+from cogs_core.geometry.poses import Pose
+from cogs_core.registration.deskew import Shutter
+from cogs_core.registration.pyramid import Planes
 from cogs_core.settings import Settings
-from cogs_core.shutter import Shutter
 from cogs_core.wire import messages
 from cogs_core.wire.messages import FrameReport, FramesMessage, Located, Message, SegmentId
 

@@ -4,11 +4,11 @@ import numpy as np
 import torch
 
 from cogs_agent.agent import Agent
-from cogs_core.alignment.surface import Planes
 from cogs_core.calibration.edges import score_edges
-from cogs_core.camera import Camera
 from cogs_core.frame import Frame
-from cogs_core.lens import Lens
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
+from cogs_core.registration.pyramid import Planes
 from cogs_core.settings import Settings
 
 

@@ -6,9 +6,9 @@ from contextlib import redirect_stdout
 
 import torch
 
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.gaussians import COLUMNS
+from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.memory import keep_freed_memory
 from cogs_core.kernels.threads import use_threads, worker_count
 from cogs_core.rendering import render

@@ -7,9 +7,9 @@ created it. Moving a keyframe therefore moves its part of the map.
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cogs_core import poses
 from cogs_core.arrays import Float32
-from cogs_core.poses import Pose
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import Pose
 
 Gaussians = Float32  # [N, COLUMNS]
 

@@ -13,18 +13,18 @@ from cogs_core.settings import Settings
 from cogs_core.stopwatch import Stopwatch
 from cogs_core.wire.checks import check_message
 from cogs_core.wire.messages import FramesMessage, decode
-from cogs_server.components import Component, read_components, read_scene, write_scene
-from cogs_server.model import Keyframe, present_sessions
-from cogs_server.placing import Placer
-from cogs_server.refinement.fusion import centre_exposures, fuse
+from cogs_server.export.gallery import Gallery
+from cogs_server.export.report import Report
+from cogs_server.export.result import export
+from cogs_server.fusion.submaps import centre_exposures, fuse
+from cogs_server.fusion.views import Views
+from cogs_server.map.components import Component, read_components, read_scene, write_scene
+from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.records import Keyframe, present_sessions
+from cogs_server.map.store import Store
+from cogs_server.pose_graph.back_end import Placer
 from cogs_server.refinement.job import Job, reopened
-from cogs_server.refinement.team import ALONE, Team
-from cogs_server.refinement.views import Views
-from cogs_server.result.export import export
-from cogs_server.result.gallery import Gallery
-from cogs_server.result.report import Report
-from cogs_server.store import Store
-from cogs_server.surfaces import Surfaces
+from cogs_server.refinement.process_group import ALONE, Team
 
 log = logging.getLogger(__name__)
 

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from cogs_core.camera import Camera
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
-from cogs_core.lens import Lens
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
 from cogs_core.settings import Device, Settings
 from cogs_tools.maps import Map
 from cogs_tools.options import Selection

@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from cogs_agent.clock import SteadyClock
-from cogs_agent.preprocessing import apply_mask, preprocess
-from cogs_core.alignment.surface import Planes
+from cogs_agent.preprocessing.clock import SteadyClock
+from cogs_agent.preprocessing.images import apply_mask, preprocess
 from cogs_core.calibration.check import CalibrationCheck
 from cogs_core.errors import InputError
+from cogs_core.registration.pyramid import Planes
 from cogs_core.settings import Tracking
 from cogs_tools.recordings.recording import Recording
 

@@ -8,23 +8,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from cogs_core import poses
-from cogs_core.alignment.intruders import enlarge
-from cogs_core.alignment.surface import NORMAL, Surface
 from cogs_core.arrays import Bytes, Float32, Float64
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
 from cogs_core.gaussians import Gaussians
-from cogs_core.lens import Lens
-from cogs_core.mapping.picture import photograph
-from cogs_core.poses import Pose
-from cogs_server.components import numbered_components, read_scene, trajectory_of
-from cogs_server.floor import find_floor, rough_up
-from cogs_server.model import Keyframe
-from cogs_server.result.folder import STORE
-from cogs_server.store import Store
-from cogs_server.surfaces import Surfaces
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
+from cogs_core.geometry.poses import Pose
+from cogs_core.optimisation.images import photograph
+from cogs_core.registration.dynamic_mask import enlarge
+from cogs_core.registration.pyramid import NORMAL, Surface
+from cogs_server.export.folder import STORE
+from cogs_server.map.components import numbered_components, read_scene, trajectory_of
+from cogs_server.map.floor import find_floor, rough_up
+from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.records import Keyframe
+from cogs_server.map.store import Store
 
 _FLOOR_WITNESSES = 60  # keyframes
 

@@ -8,13 +8,13 @@ from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
 from cogs_core.kernels.threads import CORES
 from cogs_core.settings import Settings
-from cogs_server.refinement.team import join_team
-from cogs_server.result.folder import STORE
-from cogs_server.result.report import Report
+from cogs_server.export.folder import STORE
+from cogs_server.export.report import Report
+from cogs_server.map.store import Store
+from cogs_server.refinement.process_group import join_team
 from cogs_server.server import Server
-from cogs_server.store import Store
-from cogs_tools.draft import Draft, refine_fully
 from cogs_tools.run import untracked_robots
+from cogs_tools.staging import Draft, refine_fully
 
 
 def refine(result: Path | str, settings: Settings | None = None) -> Report:

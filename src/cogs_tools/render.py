@@ -12,15 +12,15 @@ from torch import Tensor
 from cogs_core.arrays import Bytes, Float32
 from cogs_core.errors import InputError
 from cogs_core.frame import is_nth
+from cogs_core.geometry.lens import Lens
+from cogs_core.geometry.poses import Pose
 from cogs_core.kernels.threads import parallel_map
-from cogs_core.lens import Lens
-from cogs_core.mapping.picture import photograph
-from cogs_core.mapping.scene import Scene
-from cogs_core.poses import Pose
-from cogs_core.shutter import Shutter
-from cogs_server.components import numbered_components, read_scene
-from cogs_server.result.folder import STORE
-from cogs_server.store import Store
+from cogs_core.optimisation.images import photograph
+from cogs_core.optimisation.scene import Scene
+from cogs_core.registration.deskew import Shutter
+from cogs_server.export.folder import STORE
+from cogs_server.map.components import numbered_components, read_scene
+from cogs_server.map.store import Store
 from cogs_tools.progress import progress
 
 

@@ -10,16 +10,16 @@ from cogs_core.errors import InputError
 from cogs_core.frame import is_nth
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.settings import Settings, Tracking
-from cogs_server.result.origins import Origin, add_origins, read_origins
-from cogs_server.result.report import Report
-from cogs_server.store import Store
+from cogs_server.export.origins import Origin, add_origins, read_origins
+from cogs_server.export.report import Report
+from cogs_server.map.store import Store
 from cogs_tools.calibration import check_calibration, explain
-from cogs_tools.draft import PLAN, Draft
 from cogs_tools.options import Overrides, Selection
 from cogs_tools.progress import progress
 from cogs_tools.recordings import EVERYTHING, open_recordings
 from cogs_tools.recordings.recording import Recording, tell_of_problems
 from cogs_tools.session import Session
+from cogs_tools.staging import PLAN, Draft
 
 log = logging.getLogger(__name__)
 

@@ -13,13 +13,13 @@ from cogs_agent.agent import Agent
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
-from cogs_core.lens import Lens
-from cogs_core.poses import Pose
+from cogs_core.geometry.lens import Lens
+from cogs_core.geometry.poses import Pose
 from cogs_core.settings import Settings
 from cogs_core.stopwatch import Stopwatch
-from cogs_server.loops.places import load_model
+from cogs_server.loop_closure.place_recognition import load_model
 from cogs_server.server import Server
-from cogs_tools.draft import Draft, refine_fully
+from cogs_tools.staging import Draft, refine_fully
 
 log = logging.getLogger(__name__)
 

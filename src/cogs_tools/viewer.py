@@ -14,13 +14,13 @@ import torch
 from scipy.spatial.transform import Rotation
 from scipy.special import expit
 
-from cogs_core import poses
 from cogs_core.arrays import Array
 from cogs_core.errors import InputError
 from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
-from cogs_server.result.folder import STORE
-from cogs_server.result.palette import css_color, robot_color
-from cogs_server.store import Store
+from cogs_core.geometry import poses
+from cogs_server.export.folder import STORE
+from cogs_server.export.palette import css_color, robot_color
+from cogs_server.map.store import Store
 from cogs_tools.extras import require
 from cogs_tools.maps import Map
 

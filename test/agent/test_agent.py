@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from cogs_agent.agent import Agent
-from cogs_agent.mapper import Mapper, Task
-from cogs_agent.preprocessing import clean_depth
-from cogs_agent.submap import Submap
-from cogs_core import poses
-from cogs_core.lens import Lens
+from cogs_agent.preprocessing.images import clean_depth
+from cogs_agent.submaps.mapper import Mapper, Task
+from cogs_agent.submaps.submap import Submap
+from cogs_core.geometry import poses
+from cogs_core.geometry.lens import Lens
 from cogs_core.settings import Settings, Submaps
 from cogs_core.wire.checks import check_message
 from cogs_core.wire.gaussian_codec import decode_gaussians

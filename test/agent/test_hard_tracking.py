@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from cogs_agent.agent import Agent
-from cogs_agent.grip import slippery_directions
-from cogs_agent.odometry import Bearings
-from cogs_core import poses
-from cogs_core.alignment.surface import Surface
+from cogs_agent.odometry.degeneracy import slippery_directions
+from cogs_agent.odometry.odom_frame import Bearings
 from cogs_core.frame import Frame
-from cogs_core.lens import Lens
+from cogs_core.geometry import poses
+from cogs_core.geometry.lens import Lens
+from cogs_core.registration.deskew import Shutter
+from cogs_core.registration.pyramid import Surface
 from cogs_core.settings import Settings
-from cogs_core.shutter import Shutter
 from cogs_core.wire.messages import KeyframeMessage
 from cogs_tools.simulator import route
 from simulated import (
@@ -55,7 +55,7 @@ def test_lens_distortion_is_taken_out():
 def test_learning_the_timing_cuts_the_error(flaw, monkeypatch):
     stream, late = filmed(0, **flaw), TRUTH[FRAMES // 2 :]
     learnt = ate_cm(stream, late)
-    monkeypatch.setattr("cogs_agent.timing.Timing.learn", lambda *_: None)
+    monkeypatch.setattr("cogs_agent.odometry.temporal_calibration.Timing.learn", lambda *_: None)
     assert learnt < 0.7 * ate_cm(stream, late)
 
 
@@ -66,7 +66,7 @@ def test_keyframes_carry_the_readout_time(readout):
 
 
 def test_a_stamped_depth_lag_needs_no_learning(monkeypatch):
-    monkeypatch.setattr("cogs_agent.timing.Timing.learn", lambda *_: None)
+    monkeypatch.setattr("cogs_agent.odometry.temporal_calibration.Timing.learn", lambda *_: None)
     stream = filmed(0, depth_delay=0.02)
     assert ate_cm([replace(frame, depth_lag=0.02) for frame in stream]) < ate_cm(stream) / 2
 
@@ -91,7 +91,7 @@ def test_features_bridge_steps_that_dense_alignment_cannot(monkeypatch):
     numbers = [0, 1, 12, 13, 24, 25, 36]
     stream = [replace(frames(0)[number], stamp=i / 30) for i, number in enumerate(numbers)]
     assert ate_cm(stream, TRUTH[numbers]) < 0.3
-    monkeypatch.setattr("cogs_agent.tracker.estimate_pose", lambda *_: None)
+    monkeypatch.setattr("cogs_agent.odometry.tracker.estimate_pose", lambda *_: None)
     assert None in map(Agent("r", LENS, Settings(), CPU).track, numbers, stream)
 
 

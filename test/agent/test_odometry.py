@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from cogs_agent.agent import Agent
-from cogs_agent.odometry import Bearings
-from cogs_core import poses
+from cogs_agent.odometry.odom_frame import Bearings
 from cogs_core.errors import InputError
 from cogs_core.gaussians import MEAN
-from cogs_core.poses import BODY_FROM_OPTICAL
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import BODY_FROM_OPTICAL
 from cogs_core.settings import Settings, Tracking
 from cogs_core.wire.gaussian_codec import decode_gaussians
 from cogs_core.wire.messages import KeyframeMessage, SubmapMessage
@@ -62,7 +62,9 @@ def test_odometry_does_not_jump_at_a_new_segment_but_admits_the_gap():
 
 def test_wheel_odometry_guides_steps_that_are_too_long_to_track(monkeypatch):
     numbers = [0, 1, 12, 13, 24, 25, 36]
-    monkeypatch.setattr("cogs_agent.tracker.estimate_pose", lambda *_: None)  # as on plain walls
+    monkeypatch.setattr(
+        "cogs_agent.odometry.tracker.estimate_pose", lambda *_: None
+    )  # as on plain walls
     alone, _ = follow((frames(0)[i], Bearings(MOUNT)) for i in numbers)
     assert segments(alone) > 1
     slip = poses.from_twist(np.array([0, 0.01, 0, 0.02, 0, 0]))

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from cogs_agent.outbox import Outbox
+from cogs_agent.uplink.outbox import Outbox
 from cogs_core.errors import InputError
 
 MESSAGES = [np.random.default_rng(number).bytes(10_000) for number in range(20)]
@@ -33,7 +33,7 @@ def deliver(outbox):
 
 def test_what_was_committed_outlasts_a_kill(path):
     program = (
-        "import os, pathlib, sys; from cogs_agent.outbox import Outbox\n"
+        "import os, pathlib, sys; from cogs_agent.uplink.outbox import Outbox\n"
         "outbox = Outbox(pathlib.Path(sys.argv[1]), 10**6)\n"
         "for data in b'stored', b'on its way', b'unsent': outbox.put(data)\n"
         "outbox.write(); outbox.confirm(outbox.fetch()); outbox.fetch(); os.kill(os.getpid(), 9)"
@@ -97,7 +97,7 @@ def test_a_second_agent_and_a_newer_file_are_refused(path):
 
 def test_on_a_disk_that_is_really_full_stored_messages_give_way(tmp_path):
     program = (
-        "import os, pathlib; from cogs_agent.outbox import Outbox\n"
+        "import os, pathlib; from cogs_agent.uplink.outbox import Outbox\n"
         "outbox = Outbox(pathlib.Path('robot.sqlite'), 10**9)\n"
         "for _ in range(10): outbox.put(os.urandom(200_000)); outbox.write()\n"
         "for data in iter(outbox.fetch, None): outbox.confirm(data)\n"

@@ -6,11 +6,11 @@ import pytest
 import small_gicp
 
 import simulated
-from cogs_core import poses
-from cogs_core.alignment.residuals import Noise, accumulate
-from cogs_core.alignment.solver import Target, align
-from cogs_core.alignment.surface import NORMAL, Surface
 from cogs_core.frame import Frame
+from cogs_core.geometry import poses
+from cogs_core.registration.pyramid import NORMAL, Surface
+from cogs_core.registration.residuals import Noise, accumulate
+from cogs_core.registration.solver import Target, align
 from cogs_tools.simulator import OVERVIEW
 from simulated import CAMERA
 

@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 import pytest
 
-from cogs_core import poses
-from cogs_core.alignment.surface import Planes
 from cogs_core.calibration.check import CalibrationCheck
 from cogs_core.calibration.edges import score_edges
 from cogs_core.calibration.rigidity import estimate_focal_factor, estimate_scale
 from cogs_core.frame import Frame
+from cogs_core.geometry import poses
+from cogs_core.registration.pyramid import Planes
 from simulated import CAMERA, filmed, unaligned, with_focal
 
 

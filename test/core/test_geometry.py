@@ -2,11 +2,11 @@ import cv2
 import numpy as np
 import pytest
 
-from cogs_core import poses
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
-from cogs_core.lens import Lens
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
 
 CAMERA = Camera(320, 240, 190.0, 195.0, 161.3, 118.2)
 D455 = (-0.057, 0.068, 0.0004, 0.0007, -0.022)

@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 import pytest
 
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
-from cogs_core.lens import Lens
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
 from cogs_core.wire.checks import check_message
 from cogs_core.wire.messages import KeyframeMessage
 from cogs_tools.simulator import route

@@ -5,17 +5,17 @@ import pytest
 import torch
 
 import simulated
-from cogs_core import poses
-from cogs_core.camera import Camera
 from cogs_core.gaussians import COLUMNS, MEAN
-from cogs_core.mapping.adam import GaussianAdam, RowAdam
-from cogs_core.mapping.exposure import expose
-from cogs_core.mapping.loss import autograd_loss, rendering_loss
-from cogs_core.mapping.optimiser import Optimiser
-from cogs_core.mapping.scene import Scene
-from cogs_core.mapping.seeding import make_room, seed, unexplained
-from cogs_core.mapping.sighting import sight
-from cogs_core.mapping.view import View
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Camera
+from cogs_core.optimisation.adam import GaussianAdam, RowAdam
+from cogs_core.optimisation.exposure import expose
+from cogs_core.optimisation.loss import autograd_loss, rendering_loss
+from cogs_core.optimisation.optimiser import Optimiser
+from cogs_core.optimisation.scene import Scene
+from cogs_core.optimisation.seeding import make_room, seed, unexplained
+from cogs_core.optimisation.view import View
+from cogs_core.optimisation.visibility import sight
 from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 from cogs_tools.simulator import OVERVIEW

@@ -7,8 +7,6 @@ import torch
 from gsplat.cuda._torch_impl import _fully_fused_projection
 
 import reference
-from cogs_core import poses
-from cogs_core.camera import Camera
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
 from cogs_core.gaussians import (
@@ -20,6 +18,8 @@ from cogs_core.gaussians import (
     ROTATION,
     transform_gaussians,
 )
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.threads import in_parallel, use_threads
 from cogs_core.rendering import cpu, cuda, render
 from cogs_core.rendering.cpu import splats as splat_layout

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import pytest
 
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
-from cogs_core.lens import Lens
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
 from cogs_core.ros.images import decode_color, decode_depth, decode_frame, lens_of, stamp_of
 from cogs_core.ros.names import as_robot_name, check_robot_name
 from cogs_core.ros.pairing import Pairer

@@ -53,7 +53,7 @@ def test_gsplat_finds_ninja_in_a_venv_that_is_not_activated(tmp_path):
 import torch
 from torch.utils.cpp_extension import is_ninja_available
 from cogs_core.rendering import cuda
-from cogs_core.camera import Camera
+from cogs_core.geometry.camera import Camera
 before = is_ninja_available()
 cuda.rasterise(torch.ones(0, 14), torch.ones(0), torch.eye(4)[None], Camera(8, 8, 8, 8, 4, 4))
 print(before, is_ninja_available())

@@ -23,14 +23,14 @@ from rosbags.typesys import Stores, get_typestore
 
 from cogs_core.devices import CPU
 from cogs_core.errors import InputError
-from cogs_core.lens import Lens
+from cogs_core.geometry.lens import Lens
 from cogs_core.ros import images
 from cogs_core.settings import Settings
 from cogs_core.wire import delivery
 from cogs_core.wire.gaussian_codec import MAX_GAUSSIANS, decode_gaussians
 from cogs_core.wire.messages import SubmapMessage, decode
+from cogs_server.map.store import Store
 from cogs_server.server import Server
-from cogs_server.store import Store
 from cogs_tools.recordings.bags.salvage import scan_mcap, scan_rosbag1
 from cogs_tools.recordings.tables import read_image_list, read_matrices, read_trajectory
 from cogs_tools.simulator import Room, room_camera, route

@@ -19,13 +19,13 @@ import cv2
 import numpy as np
 from nav_msgs.msg import Odometry
 
-from cogs_core import poses
+from cogs_core.geometry import poses
 from cogs_core.ros.images import stamp_of
 from cogs_core.wire.messages import KeyframeMessage, SubmapMessage, decode, digest_of
-from cogs_server.loops.places import load_model
+from cogs_server.loop_closure.place_recognition import load_model
 from cogs_tools.api import Settings, load, refine
+from cogs_tools.evaluation.trajectories import alignment, joint_error
 from cogs_tools.ros.fleet import local_fleet
-from cogs_tools.scoring.trajectories import alignment, joint_error
 from cogs_tools.simulator import route
 from faults.network import bad_link, run_isolated
 from ros_peers import FakeCamera, listen

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import yaml
 
-from cogs_agent.node.settings import AgentSettings
+from cogs_agent.ros.settings import AgentSettings
 from cogs_bringup import plans
 from cogs_core.errors import InputError
-from cogs_server.node.settings import ServerSettings
+from cogs_server.ros.settings import ServerSettings
 
 ROOT = Path(__file__).parents[2]
 
@@ -67,6 +67,6 @@ def test_each_replayed_source_gets_a_name_of_its_own(tmp_path):
 def test_rviz_shows_topics_that_the_server_publishes():
     displays = yaml.safe_load((ROOT / "config/cogs.rviz").read_text())["Visualization Manager"]
     shown = {each["Topic"]["Value"] for each in displays["Displays"] if "Topic" in each}
-    source = (ROOT / "src/cogs_server/node/displays.py").read_text()
+    source = (ROOT / "src/cogs_server/ros/publishers.py").read_text()
     assert len(shown) == 3
     assert shown <= set(re.findall(r'"(/cogs/\w+)"', source))

@@ -6,10 +6,10 @@ import pytest
 from sensor_msgs.msg import CameraInfo, Image, RegionOfInterest
 from std_msgs.msg import Header
 
-from cogs_agent.node.camera import CameraInput
-from cogs_agent.node.settings import AgentSettings
-from cogs_core.lens import Lens
-from cogs_server.node.map_messages import image
+from cogs_agent.ros.camera import CameraInput
+from cogs_agent.ros.settings import AgentSettings
+from cogs_core.geometry.lens import Lens
+from cogs_server.ros.map_messages import image
 from simulated import CAMERA, LENS, frames
 
 D455 = (-0.057, 0.068, 0.0004, 0.0007, -0.022)

@@ -1,7 +1,7 @@
 import pytest
 
 from cogs_core.errors import InputError
-from cogs_server.node.roster import MAX_ROBOTS, Roster
+from cogs_server.ros.robot_registry import MAX_ROBOTS, Roster
 
 
 def said(roster):

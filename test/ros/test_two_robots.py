@@ -23,15 +23,15 @@ from sensor_msgs.msg import CameraInfo, Image, Imu, PointCloud2
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
-from cogs_core import poses
-from cogs_core.poses import BODY_FROM_OPTICAL
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import BODY_FROM_OPTICAL
 from cogs_core.rendering import render
 from cogs_core.ros.conversions import from_pose, from_transform, to_pose, to_time, to_vector
 from cogs_core.ros.images import decode_color, decode_depth, stamp_of
 from cogs_core.ros.names import as_robot_name
 from cogs_core.ros.qos import LATCHED
+from cogs_tools.evaluation.trajectories import joint_error
 from cogs_tools.recordings.tables import read_trajectory
-from cogs_tools.scoring.trajectories import joint_error
 from cogs_tools.simulator import route, write_recording
 from ros_peers import FakeCamera, diagnostics, listen, tf_message
 from simulated import CAMERA, FRAMES, frames, room

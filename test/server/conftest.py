@@ -1,6 +1,6 @@
 import pytest
 
-from cogs_server.store import Store
+from cogs_server.map.store import Store
 
 
 @pytest.fixture

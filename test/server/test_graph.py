@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from cogs_core import poses
-from cogs_server.graph.adjustment import adjust_keyframes
-from cogs_server.graph.submaps import solve_submap_graph
-from cogs_server.model import Constraint, Keyframe
+from cogs_core.geometry import poses
+from cogs_server.map.records import Constraint, Keyframe
+from cogs_server.pose_graph.keyframe_graph import adjust_keyframes
+from cogs_server.pose_graph.submap_graph import solve_submap_graph
 from cogs_server.refinement.pose_priors import PosePriors
 from simulated import LENS
 

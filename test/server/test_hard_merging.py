@@ -8,18 +8,18 @@ import cv2
 import numpy as np
 import pytest
 
-from cogs_core import poses
-from cogs_core.alignment.surface import Surface
 from cogs_core.frame import Frame
-from cogs_core.mapping.picture import photograph
+from cogs_core.geometry import poses
+from cogs_core.optimisation.images import photograph
+from cogs_core.registration.pyramid import Surface
 from cogs_core.settings import Graph, Refinement, Settings
 from cogs_core.wire.messages import decode
-from cogs_server.components import read_components, read_scene, read_tracks
-from cogs_server.loops.trial import try_out
-from cogs_server.model import by_segment
-from cogs_server.refinement.stereo import guess_depth
+from cogs_server.fusion.plane_sweep import guess_depth
+from cogs_server.loop_closure.multi_view import try_out
+from cogs_server.map.components import read_components, read_scene, read_tracks
+from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.records import by_segment
 from cogs_server.server import Server
-from cogs_server.surfaces import Surfaces
 from cogs_tools.simulator import look_at, route
 from simulated import CAMERA, CPU, FRAMES, LENS, ate_cm, drive, filmed, frames, room, sent
 

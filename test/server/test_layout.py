@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from cogs_core import poses
+from cogs_core.geometry import poses
 from cogs_core.wire.messages import Grounding
-from cogs_server.components import Component
-from cogs_server.layout import Layout, locate_robots
-from cogs_server.model import Keyframe, Placement
+from cogs_server.map.components import Component
+from cogs_server.map.frame_tree import Layout, locate_robots
+from cogs_server.map.records import Keyframe, Placement
 from simulated import LENS
 
 TRUTH, ODOM = poses.from_twist(np.random.default_rng(0).normal(size=(2, 40, 6)))

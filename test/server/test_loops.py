@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
 
-from cogs_core import poses
-from cogs_core.alignment.features import detect_features, estimate_pose, ransac
-from cogs_core.alignment.rectification import head_on_views
-from cogs_server.loops.verification import verify
+from cogs_core.geometry import poses
+from cogs_core.registration.features import detect_features, estimate_pose, ransac
+from cogs_core.registration.rectification import head_on_views
+from cogs_server.loop_closure.two_view import verify
 from cogs_tools.simulator import OVERVIEW, look_at, room_camera
 from simulated import surface
 

@@ -5,12 +5,12 @@ import shutil
 import numpy as np
 import pytest
 
-from cogs_core import poses
+from cogs_core.geometry import poses
 from cogs_core.settings import Refinement, Settings
-from cogs_server.components import numbered_components, read_components
-from cogs_server.layout import Layout
-from cogs_server.node.archive import Archive
-from cogs_server.result.report import Report
+from cogs_server.export.report import Report
+from cogs_server.map.components import numbered_components, read_components
+from cogs_server.map.frame_tree import Layout
+from cogs_server.ros.map_session import Archive
 from cogs_server.server import Server
 from cogs_tools.api import load
 from simulated import CPU, ate_cm, sent

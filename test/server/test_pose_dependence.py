@@ -6,17 +6,17 @@ import numpy as np
 import pytest
 
 import simulated
-from cogs_core import poses
-from cogs_core.mapping.scene import Scene
-from cogs_core.mapping.view import View
+from cogs_core.geometry import poses
+from cogs_core.optimisation.scene import Scene
+from cogs_core.optimisation.view import View
 from cogs_core.settings import Refinement
-from cogs_server.refinement.fusion import fuse
+from cogs_server.fusion.submaps import fuse
+from cogs_server.map.store import Block
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
 from cogs_server.refinement.pose_priors import PosePriors
 from cogs_server.refinement.refiner import Refiner
 from cogs_server.refinement.schedule import Schedule
-from cogs_server.store import Block
-from cogs_tools.scoring.trajectories import joint_error
+from cogs_tools.evaluation.trajectories import joint_error
 from cogs_tools.simulator import route
 from simulated import CPU, FRAMES, LENS
 

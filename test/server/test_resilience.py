@@ -13,17 +13,17 @@ import torch
 from msgspec.structs import replace as changed
 
 from cogs_agent.agent import Agent
-from cogs_agent.submap import Submap
+from cogs_agent.submaps.submap import Submap
 from cogs_core.errors import InputError
-from cogs_core.lens import Lens
+from cogs_core.geometry.lens import Lens
 from cogs_core.settings import Refinement, Settings
 from cogs_core.wire.gaussian_codec import encode_gaussians
 from cogs_core.wire.messages import KeyframeMessage, SubmapMessage, decode, encode
-from cogs_server.components import anchors_of, read_components, read_scene, read_tracks
-from cogs_server.graph import adjustment
+from cogs_server.map.components import anchors_of, read_components, read_scene, read_tracks
+from cogs_server.map.store import Store
+from cogs_server.pose_graph import keyframe_graph as adjustment
 from cogs_server.refinement.refiner import Refiner
 from cogs_server.server import Server
-from cogs_server.store import Store
 from cogs_tools.simulator import room_camera, route
 from faults.fuzzing import forged_message
 from simulated import CPU, FRAMES, LENS, ate_cm, drive, frames, of_kind, room, sent

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from cogs_core import poses
+from cogs_core.geometry import poses
 from cogs_core.settings import Refinement, Settings
 from cogs_core.wire.messages import KeyframeMessage, decode
-from cogs_server.components import (
+from cogs_server.map.components import (
     anchors_of,
     numbered_components,
     read_components,

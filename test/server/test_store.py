@@ -4,12 +4,12 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from cogs_core import poses
 from cogs_core.errors import InputError
+from cogs_core.geometry import poses
 from cogs_core.wire.messages import decode
-from cogs_server.components import read_components, read_tracks
-from cogs_server.model import Placement
-from cogs_server.store import Store
+from cogs_server.map.components import read_components, read_tracks
+from cogs_server.map.records import Placement
+from cogs_server.map.store import Store
 from simulated import sent
 
 

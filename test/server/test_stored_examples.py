@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import simulated
-from cogs_server.result.report import Report
-from cogs_server.store import FORMAT
+from cogs_server.export.report import Report
+from cogs_server.map.store import FORMAT
 from cogs_tools.api import Settings, load, refine, run
 from cogs_tools.recordings.tables import read_trajectory
 from cogs_tools.simulator import room_camera, route, write_recording

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
-from cogs_core.lens import Lens
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
 from cogs_core.settings import Refinement, Settings
+from cogs_tools.evaluation import evaluate
 from cogs_tools.options import Selection
 from cogs_tools.recordings import open_recording
 from cogs_tools.ros.convert import convert
 from cogs_tools.run import run
-from cogs_tools.scoring import evaluate
 from cogs_tools.simulator import Flaws, route, write_recording
 from simulated import CAMERA, CPU, FRAMES, LENS, frames, room
 from writers import REALSENSE, Messages, calibration

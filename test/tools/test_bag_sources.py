@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from cogs_core import poses
 from cogs_core.errors import InputError
+from cogs_core.geometry import poses
 from cogs_tools.options import Selection
 from cogs_tools.recordings import open_recording, open_recordings
 from cogs_tools.recordings.bags.topics import find_cameras

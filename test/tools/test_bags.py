@@ -5,10 +5,10 @@ from rosbags.highlevel import AnyReader
 import simulated
 from cogs_core.errors import InputError
 from cogs_core.settings import Refinement, Settings
+from cogs_tools.evaluation import evaluate
 from cogs_tools.recordings import open_recording
 from cogs_tools.ros.convert import convert
 from cogs_tools.run import run
-from cogs_tools.scoring import evaluate
 from cogs_tools.simulator import route, write_recording
 from simulated import CAMERA, CPU, FRAMES
 

@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from cogs_core.settings import Settings
+from cogs_server.map.store import Store
 from cogs_server.server import Server
-from cogs_server.store import Store
 from cogs_tools.viewer import Viewer
 from command import cogs
 from simulated import CPU, drive, frames, sent

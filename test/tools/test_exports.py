@@ -8,8 +8,8 @@ import yaml
 from gsplat.exporter import export_splats
 from plyfile import PlyData
 
-from cogs_core import poses
 from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
+from cogs_core.geometry import poses
 from cogs_tools.api import load
 from cogs_tools.simulator import route
 from command import cogs

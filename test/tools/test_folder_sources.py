@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 import yaml
 
-from cogs_core import poses
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
-from cogs_core.lens import Lens
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
+from cogs_tools.evaluation.truth import read_truth
 from cogs_tools.options import Selection
 from cogs_tools.recordings import open_recording, open_recordings
 from cogs_tools.recordings.public_cameras import SEVEN_SCENES_COLOR_FROM_DEPTH
-from cogs_tools.scoring.truth import read_truth
 from cogs_tools.simulator import route
 from command import cogs
 from simulated import CAMERA, FRAMES, frames, room

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cogs_server.result import folder
+from cogs_server.export import folder
 from cogs_server.server import Server
 from cogs_tools.api import InputError, Session, load
 from cogs_tools.recordings.tables import read_trajectory
@@ -46,8 +46,8 @@ def interrupt(monkeypatch, owner, name, after):
 def test_a_run_is_resumed_wherever_it_stopped(sources, result, tmp_path, monkeypatch, capsys):
     command = "run", sources / "a", sources / "b é", "--out", tmp_path, "--effort", "fast"
     command += "--holdout", 10
-    monkeypatch.setattr("cogs_tools.draft._COMMIT_PERIOD", 0)
-    monkeypatch.setattr("cogs_tools.draft._COMMIT_SHARE", 0.5)
+    monkeypatch.setattr("cogs_tools.staging._COMMIT_PERIOD", 0)
+    monkeypatch.setattr("cogs_tools.staging._COMMIT_SHARE", 0.5)
     interrupt(monkeypatch, Session, "feed", FRAMES + 35)
     assert cogs(*command)
     assert "--resume" in capsys.readouterr().err

@@ -11,7 +11,7 @@ import yaml
 
 from cogs_core.errors import InputError
 from cogs_tools.api import Selection, Session, load
-from cogs_tools.arguments import selection_of
+from cogs_tools.cli.arguments import selection_of
 from cogs_tools.recordings import open_recordings
 from cogs_tools.simulator import route, write_recording
 from command import cogs

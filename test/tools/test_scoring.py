@@ -8,13 +8,13 @@ import torch
 from evo.core.metrics import APE, PoseRelation, StatisticsType
 from evo.core.trajectory import PosePath3D
 
-from cogs_core import poses
-from cogs_core.mapping.picture import photograph, photograph_floats
-from cogs_core.shutter import Shutter
+from cogs_core.geometry import poses
+from cogs_core.optimisation.images import photograph, photograph_floats
+from cogs_core.registration.deskew import Shutter
 from cogs_tools.api import load
-from cogs_tools.scoring.images import score_as_magic_slam, score_image
-from cogs_tools.scoring.perceptual import load_lpips
-from cogs_tools.scoring.trajectories import joint_error, truth_at
+from cogs_tools.evaluation.images import score_as_magic_slam, score_image
+from cogs_tools.evaluation.perceptual import load_lpips
+from cogs_tools.evaluation.trajectories import joint_error, truth_at
 from cogs_tools.simulator import route
 from simulated import LENS
 

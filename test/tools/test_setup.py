@@ -13,7 +13,7 @@ REPORT = """
 import gc, json, sys
 from numba.core.dispatcher import Dispatcher
 from cogs_core.settings import Settings
-from cogs_tools.preparation import prepare
+from cogs_tools.cli.preparation import prepare
 
 prepare(Settings(device="cpu"), agent_only=sys.argv[1] == "agent")
 kernels = [each for each in gc.get_objects() if issubclass(type(each), Dispatcher)]
@@ -28,7 +28,7 @@ modules, loaded = list(sys.modules), {each: len(each.signatures) for each in ker
 
 from cogs_agent.agent import Agent
 from cogs_core.devices import CPU
-from cogs_core.lens import Lens
+from cogs_core.geometry.lens import Lens
 from cogs_tools.simulator import Room, room_camera, route
 
 camera, room = room_camera(848, 480), Room()

@@ -4,8 +4,8 @@ import pytest
 import yaml
 from scipy.spatial import KDTree
 
-from cogs_core.camera import Camera
-from cogs_core.poses import distance_and_angle, from_tum, invert, transform
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.poses import distance_and_angle, from_tum, invert, transform
 from cogs_tools.simulator import OVERVIEW, Room, look_at, room_camera, route, write_recording
 from cogs_tools.simulator.interior import furnish
 

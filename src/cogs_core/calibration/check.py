@@ -7,12 +7,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cogs_core.alignment.features import Features, detect_features, match_features
-from cogs_core.alignment.surface import Planes, Surface
 from cogs_core.arrays import Float32, Float64
 from cogs_core.calibration.edges import EdgeScores, Registration, estimate_registration, score_edges
 from cogs_core.calibration.rigidity import Estimate, combine, estimate_focal_factor
-from cogs_core.camera import Camera
+from cogs_core.geometry.camera import Camera
+from cogs_core.registration.features import Features, detect_features, match_features
+from cogs_core.registration.pyramid import Planes, Surface
 
 _PERIOD = 0.3  # seconds between samples, at least
 _SAME_VIEW = 0.95  # correlation of thumbnails; a view counts once, however long it is held

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cogs_core.alignment.surface import Planes
 from cogs_core.arrays import Array, Float32, Float64
 from cogs_core.kernels.compiling import kernel
+from cogs_core.registration.pyramid import Planes
 
 _SCALES = np.exp(np.linspace(-0.8, 0.8, 65))  # the colour's focal length over the depth's
 _BASELINES = np.linspace(-0.08, 0.08, 17)  # metres

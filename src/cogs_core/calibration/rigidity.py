@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import least_squares
 
-from cogs_core import poses
-from cogs_core.alignment.features import ransac
 from cogs_core.arrays import Array, Float64
+from cogs_core.geometry import poses
+from cogs_core.registration.features import ransac
 
 # Corrects the source's and the target's points [..., 3] by factors [..., 1].
 Correction = Callable[[Array, Array, Array], tuple[Array, Array]]

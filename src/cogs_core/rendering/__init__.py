@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from cogs_core.camera import Camera
+from cogs_core.geometry.camera import Camera
 from cogs_core.rendering import cpu, cuda
 
 

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from cogs_core.camera import Camera
 from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
+from cogs_core.geometry.camera import Camera
 from cogs_core.rendering.conventions import BLUR, CHANNELS, NEAR_PLANE
 from cogs_core.rendering.toolchain import prepare_build
 from cogs_core.transfer import upload

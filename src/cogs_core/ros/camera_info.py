@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from cogs_core.arrays import Array
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
-from cogs_core.lens import Lens
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
 from cogs_core.ros.camera_topics import is_aligned_by_realsense, is_rectified
 
 # How aligned depth is projected if colour is distorted: like the colour, by K alone, or by P.

@@ -7,9 +7,9 @@ from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, Transform, Vector3
 from std_msgs.msg import Header
 
-from cogs_core import poses
 from cogs_core.arrays import Float64
 from cogs_core.errors import InputError
+from cogs_core.geometry import poses
 from cogs_core.ros.images import nanoseconds_of
 
 

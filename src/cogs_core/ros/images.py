@@ -10,7 +10,7 @@ from rosbags.image.image import ImageError, convert_color, to_cvtype
 from cogs_core.arrays import Array, Bytes, Float32
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
-from cogs_core.lens import MAX_SIDE, Lens
+from cogs_core.geometry.lens import MAX_SIDE, Lens
 from cogs_core.ros.camera_info import CameraInfo
 from cogs_core.ros.rvl import decode_rvl
 from cogs_core.wire.image_codecs import describe_image

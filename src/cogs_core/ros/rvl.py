@@ -4,8 +4,8 @@ import numpy as np
 
 from cogs_core.arrays import Array, Bytes
 from cogs_core.errors import InputError
+from cogs_core.geometry.lens import MAX_SIDE
 from cogs_core.kernels.compiling import kernel
-from cogs_core.lens import MAX_SIDE
 
 
 def decode_rvl(data: Bytes) -> Array:

@@ -13,7 +13,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
-from cogs_core.poses import Pose
+from cogs_core.geometry.poses import Pose
 from cogs_core.ros.conversions import from_transform, to_transform
 from cogs_core.ros.health import GRACE
 from cogs_core.ros.images import stamp_of

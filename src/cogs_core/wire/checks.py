@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cogs_core.camera import Camera
-from cogs_core.distortion import MODELS
 from cogs_core.errors import InputError
-from cogs_core.lens import MAX_SIDE, MIN_SIDE, Lens
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.distortion import MODELS
+from cogs_core.geometry.lens import MAX_SIDE, MIN_SIDE, Lens
 from cogs_core.wire.gaussian_codec import MAX_GAUSSIANS, count_gaussians
 from cogs_core.wire.image_codecs import decode_color, decode_depth, decode_mask, describe_image
 from cogs_core.wire.messages import (

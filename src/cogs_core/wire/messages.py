@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from cogs_core.errors import InputError
-from cogs_core.lens import Lens
+from cogs_core.geometry.lens import Lens
 
 MAGIC = b"COGS"
 VERSION = 2

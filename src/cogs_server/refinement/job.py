@@ -7,19 +7,25 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from cogs_core import poses
-from cogs_core.mapping.view import View
-from cogs_core.poses import Pose
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import Pose
+from cogs_core.optimisation.view import View
 from cogs_core.settings import Refinement
-from cogs_server.components import Component, anchors_of, read_components, read_scene, write_scene
-from cogs_server.graph.placement import place
-from cogs_server.model import Keyframe, among
+from cogs_server.map.components import (
+    Component,
+    anchors_of,
+    read_components,
+    read_scene,
+    write_scene,
+)
+from cogs_server.map.records import Keyframe, among
+from cogs_server.map.store import Store
+from cogs_server.pose_graph.update import place
 from cogs_server.refinement.pose_optimiser import PoseOptimiser, pose_rate
 from cogs_server.refinement.pose_priors import PosePriors
+from cogs_server.refinement.process_group import Team
 from cogs_server.refinement.refiner import Refiner
 from cogs_server.refinement.schedule import Schedule
-from cogs_server.refinement.team import Team
-from cogs_server.store import Store
 
 _SETBACKS = 0.2, 0.5  # progress of the keyframes that overlap new ones, and of those beyond
 

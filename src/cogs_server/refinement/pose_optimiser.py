@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cogs_core import poses
 from cogs_core.arrays import Array, Float64, Mask
-from cogs_core.mapping.adam import RowAdam
-from cogs_core.poses import Pose
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import Pose
+from cogs_core.optimisation.adam import RowAdam
 from cogs_server.refinement.pose_priors import PosePriors
 
 POSE_RATE = 2e-4  # radians and metres a step

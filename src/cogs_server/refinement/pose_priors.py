@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import sparse
 
-from cogs_core import poses
 from cogs_core.arrays import Float64
-from cogs_server.model import ROBUST_WIDTH, Constraint, Poses, stacked
+from cogs_core.geometry import poses
+from cogs_server.map.records import ROBUST_WIDTH, Constraint, Poses, stacked
 
 
 class PosePriors:

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cogs_core import poses
 from cogs_core.gaussians import Gaussians, transform_gaussians
-from cogs_core.mapping.optimiser import Gradient, Optimiser
-from cogs_core.mapping.scene import Scene
-from cogs_core.mapping.view import View
+from cogs_core.geometry import poses
+from cogs_core.optimisation.optimiser import Gradient, Optimiser
+from cogs_core.optimisation.scene import Scene
+from cogs_core.optimisation.view import View
 from cogs_core.settings import Refinement
-from cogs_server.refinement.detail import missing_detail, support, unfaded
-from cogs_server.refinement.fusion import centre_exposures
+from cogs_server.fusion.submaps import centre_exposures
+from cogs_server.refinement.densification import missing_detail, support, unfaded
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
+from cogs_server.refinement.process_group import ALONE, Team
 from cogs_server.refinement.schedule import Schedule
-from cogs_server.refinement.team import ALONE, Team
 
 _DETAIL_AT = 0.1, 0.25, 0.4  # shares of the progress
 _FLOATERS_AT = 0.0, 0.5  # the same, at which floaters are dropped

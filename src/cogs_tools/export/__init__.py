@@ -4,8 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cogs_core.errors import InputError
-from cogs_server.result.folder import refuse_to_overwrite, replacing
-from cogs_server.result.ply import write_ply
+from cogs_server.export.folder import refuse_to_overwrite, replacing
+from cogs_server.export.ply import write_ply
 from cogs_tools.export.colmap import write_colmap
 from cogs_tools.export.mesh import write_mesh
 from cogs_tools.export.occupancy import write_occupancy

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from cogs_core import poses
-from cogs_core.camera import Camera
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Camera
 from cogs_tools.export.points import point_cloud
 from cogs_tools.maps import Map
 from cogs_tools.options import ExportOptions

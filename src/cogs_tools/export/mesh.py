@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cogs_core import poses
 from cogs_core.arrays import Float64
 from cogs_core.errors import InputError
+from cogs_core.geometry import poses
 from cogs_tools.export.points import MAX_RANGE
 from cogs_tools.extras import require
 from cogs_tools.maps import Map

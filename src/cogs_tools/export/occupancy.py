@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 import yaml
 
-from cogs_core import poses
 from cogs_core.arrays import Array, Float64
 from cogs_core.errors import InputError
-from cogs_core.poses import Pose
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import Pose
 from cogs_tools.export.points import MAX_RANGE
 from cogs_tools.maps import Map
 from cogs_tools.options import ExportOptions

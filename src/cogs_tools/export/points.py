@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.recfunctions import unstructured_to_structured
 from plyfile import PlyData, PlyElement
 
-from cogs_core import poses
 from cogs_core.arrays import Array, Float64
+from cogs_core.geometry import poses
 from cogs_tools.maps import Map
 from cogs_tools.options import ExportOptions
 

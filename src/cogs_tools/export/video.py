@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from cogs_core import poses
-from cogs_core.poses import Pose
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import Pose
 from cogs_tools.extras import require
 from cogs_tools.maps import Map
 from cogs_tools.options import ExportOptions

@@ -10,11 +10,11 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, Field, FiniteFloat, model_validator
 
-from cogs_core import poses
-from cogs_core.camera import Camera
-from cogs_core.distortion import MODELS
 from cogs_core.errors import InputError
-from cogs_core.lens import Lens
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.distortion import MODELS
+from cogs_core.geometry.lens import Lens
 from cogs_core.ros.camera_info import CameraInfo, DepthProjection, camera_of
 from cogs_core.settings import validate
 from cogs_tools.recordings.reader import DepthCamera

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, PositiveFloat
 
-from cogs_core import poses
-from cogs_core.camera import Camera
-from cogs_core.lens import Lens
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
 from cogs_core.settings import read_yaml
 from cogs_tools.recordings.calibration import Calibration
 from cogs_tools.recordings.reader import DepthCamera

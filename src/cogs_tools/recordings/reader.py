@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from cogs_core.arrays import Array, Bytes
 from cogs_core.frame import MAX_DEPTH_OFFSET
-from cogs_core.lens import Lens
-from cogs_core.poses import Pose
+from cogs_core.geometry.lens import Lens
+from cogs_core.geometry.poses import Pose
 from cogs_tools.options import Selection
 
 _LONGEST_OFFSET = 0.12  # seconds; the agent moves depth to its colour's time by the velocity

@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 
 from cogs_core.arrays import Array, Float32
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
 from cogs_core.frame import Frame
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.lens import Lens
 from cogs_core.kernels.threads import worker_count
-from cogs_core.lens import Lens
 from cogs_tools.options import Selection
 from cogs_tools.recordings.reader import Capture, Reader, Source
 from cogs_tools.recordings.registration import register_depth

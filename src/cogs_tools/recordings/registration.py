@@ -3,10 +3,10 @@
 import numpy as np
 
 from cogs_core.arrays import Float32
-from cogs_core.camera import Intrinsics
+from cogs_core.geometry.camera import Intrinsics
+from cogs_core.geometry.lens import Lens
+from cogs_core.geometry.poses import Pose
 from cogs_core.kernels.compiling import kernel
-from cogs_core.lens import Lens
-from cogs_core.poses import Pose
 from cogs_tools.recordings.reader import DepthCamera
 
 f32 = np.float32

@@ -9,10 +9,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from cogs_core import poses
 from cogs_core.arrays import Float64
 from cogs_core.errors import InputError
-from cogs_core.poses import Pose
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import Pose
 
 log = logging.getLogger(__name__)
 

@@ -15,12 +15,12 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 
 from cogs_core.errors import InputError
 from cogs_core.ros.images import nanoseconds_of
-from cogs_server.result.export import write_trajectory
+from cogs_server.export.result import write_trajectory
+from cogs_tools.evaluation.truth import read_truth
 from cogs_tools.progress import progress
 from cogs_tools.recordings import open_recording
 from cogs_tools.recordings.recording import Recording, tell_of_problems
 from cogs_tools.ros.realsense import TF_STATIC, TYPESTORE, RealSense
-from cogs_tools.scoring.truth import read_truth
 
 _NEVER = QosTime(0, 0)
 _LATCHED = Qos(

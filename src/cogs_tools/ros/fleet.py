@@ -61,12 +61,12 @@ class Fleet:
 
     def server(self, *prefix: str, **parameters: object) -> Child:
         """Start one. `prefix` is a command to run it under, such as taskset."""
-        return self._start("server", prefix, "cogs_server.node", *_ros_arguments(parameters))
+        return self._start("server", prefix, "cogs_server.ros", *_ros_arguments(parameters))
 
     def agent(self, *prefix: str, **parameters: object) -> Child:
         name = f"agent-{parameters.get('robot', 'unnamed')}"
         arguments = _ros_arguments({"outbox": self.outboxes} | parameters)
-        return self._start(name, prefix, "cogs_agent.node", *arguments)
+        return self._start(name, prefix, "cogs_agent.ros", *arguments)
 
     def player(self, source: Path, robot: str, *options: str, prefix: Iterable[str] = ()) -> Child:
         arguments = "play", str(source), "--robot", robot, *options

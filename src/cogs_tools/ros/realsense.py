@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from rosbags.typesys import Stores, get_typestore
 
-from cogs_core import poses
 from cogs_core.arrays import Array
 from cogs_core.frame import Frame
-from cogs_core.lens import Lens
+from cogs_core.geometry import poses
+from cogs_core.geometry.lens import Lens
 from cogs_core.ros import names
 
 TYPESTORE = get_typestore(Stores.ROS2_JAZZY)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cogs_msgs.srv import Refine
 
-from cogs_server.result.folder import occupying, replacing
+from cogs_server.export.folder import occupying, replacing
 from cogs_tools.ros.fleet import local_fleet
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from cogs_core.arrays import Array, Float32, Float64
-from cogs_core.camera import Camera
+from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.compiling import kernel
 from cogs_tools.simulator.interior import HEIGHT, LENGTH, WIDTH, Interior
 from cogs_tools.simulator.mesh import project, projection, rasterise, triangulate

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from cogs_core.arrays import Array, Float32, Float64
-from cogs_core.camera import Camera
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.poses import Pose, invert
 from cogs_core.kernels.compiling import inline, kernel
-from cogs_core.poses import Pose, invert
 
 _SEAM = 1e-6  # pixels by which triangles overlap, so that rounding opens no cracks
 

@@ -8,8 +8,8 @@ import numpy as np
 import yaml
 
 from cogs_core.arrays import Array
-from cogs_core.camera import Camera
-from cogs_core.poses import Pose, to_tum
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.poses import Pose, to_tum
 from cogs_tools.simulator.room import Room
 from cogs_tools.simulator.sensor import Flaws, Sensor
 

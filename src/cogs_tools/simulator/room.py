@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 
 from cogs_core.arrays import Float64
-from cogs_core.camera import Camera
 from cogs_core.frame import Frame
-from cogs_core.poses import Pose
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.poses import Pose
 from cogs_tools.simulator.baking import bake
 from cogs_tools.simulator.interior import furnish
 from cogs_tools.simulator.mesh import rasterise, triangulate

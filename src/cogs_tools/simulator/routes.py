@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 
-from cogs_core.poses import Pose, from_parts, from_twist
+from cogs_core.geometry.poses import Pose, from_parts, from_twist
 
 # Evenly timed x, y, z in metres, then heading (from east towards north) and pitch in degrees.
 # Robots 0 and 1 sweep the west and the east and end at the sofa; robot 2 stays with the east.

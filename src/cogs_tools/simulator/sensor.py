@@ -9,11 +9,11 @@ import numpy as np
 from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation, RotationSpline
 
-from cogs_core import poses
 from cogs_core.arrays import Array, Float32, Float64
-from cogs_core.camera import Camera
 from cogs_core.frame import Frame
-from cogs_core.poses import Pose
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.poses import Pose
 from cogs_tools.simulator.room import Room
 
 FRAME_RATE = 30.0  # Hz

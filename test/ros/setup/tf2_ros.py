@@ -8,7 +8,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
 from tf2_msgs.msg import TFMessage
 
-from cogs_core import poses
+from cogs_core.geometry import poses
 from cogs_core.ros.conversions import from_transform, to_transform
 
 

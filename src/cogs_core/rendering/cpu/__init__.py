@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cogs_core.camera import Camera
+from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.threads import in_parallel
 from cogs_core.rendering.conventions import CHANNELS
 from cogs_core.rendering.cpu.binning import bin_splats

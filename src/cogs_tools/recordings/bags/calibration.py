@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cogs_core.errors import InputError
-from cogs_core.lens import Lens
+from cogs_core.geometry.lens import Lens
 from cogs_core.ros.camera_info import CameraInfo
 from cogs_core.ros.camera_topics import is_rectified
 from cogs_core.ros.images import ALIGN, size_of

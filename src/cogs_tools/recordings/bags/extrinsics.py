@@ -5,9 +5,9 @@ from itertools import islice
 
 import numpy as np
 
-from cogs_core import poses
 from cogs_core.errors import InputError
-from cogs_core.poses import Pose
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import Pose
 from cogs_core.ros.images import Message
 from cogs_tools.recordings.bags.files import Bag
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from cogs_core import poses
-from cogs_core.camera import Camera
 from cogs_core.errors import InputError
-from cogs_core.poses import Pose
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.poses import Pose
 from cogs_core.ros.camera_info import CameraInfo
 from cogs_core.ros.images import Message, nanoseconds_of
 from cogs_tools.recordings.bags.extrinsics import pose_of

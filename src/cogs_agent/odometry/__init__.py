@@ -1,0 +1,1 @@
+"""Frame-to-model tracking by dense G-ICP and photometric alignment."""

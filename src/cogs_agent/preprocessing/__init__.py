@@ -1,0 +1,1 @@
+"""From a camera's stamps and images to what tracking takes."""

@@ -1,0 +1,1 @@
+"""Selecting keyframes, and building Gaussian submaps from them."""

@@ -1,0 +1,1 @@
+"""Keeping messages on the robot's disk until the server has stored them."""

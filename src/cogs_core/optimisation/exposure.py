@@ -1,0 +1,30 @@
+"""How bright a keyframe shows the map: `exp(log gain) * colour + offset`, for each channel."""
+
+import torch
+from torch import Tensor
+
+from cogs_core.optimisation.view import View
+from cogs_core.rendering.conventions import ALPHA, RGB
+
+# An exposure is a row of six numbers; zeros change nothing.
+LOG_GAIN = slice(0, 3)
+OFFSET = slice(3, 6)
+EXPOSURE_SIZE = 6
+
+_MIN_SHARE = 0.02  # of the image that a gain must be measured on
+
+
+def expose(color: Tensor, exposure: Tensor) -> Tensor:
+    """Apply an exposure to colour [3, H, W]."""
+    return color * exposure[LOG_GAIN, None, None].exp() + exposure[OFFSET, None, None]
+
+
+def match_exposure(image: Tensor, view: View, where: Tensor) -> Tensor:
+    """Return the gains that make a render as bright as the view, if `where` [H, W] shows enough."""
+    image, photo, where = (x[..., ::4, ::4] for x in (image, view.color, where))
+    where = where & (photo.amax(dim=0) < 250)
+    if where.float().mean() < _MIN_SHARE:
+        return torch.zeros(EXPOSURE_SIZE)
+    drawn = (image[RGB] / image[ALPHA].clamp(min=0.1))[:, where].mean(dim=1)
+    gain = (photo[:, where].float().mean(dim=1) / 255 + 0.01) / (drawn + 0.01)
+    return torch.cat([gain.log(), torch.zeros_like(gain)]).cpu()

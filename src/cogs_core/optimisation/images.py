@@ -1,0 +1,49 @@
+"""A scene as a camera would show it."""
+
+import cv2
+import numpy as np
+from torch import Tensor
+
+from cogs_core.arrays import Array, Bytes, Float32
+from cogs_core.frame import Frame
+from cogs_core.geometry.lens import Lens
+from cogs_core.geometry.poses import Pose
+from cogs_core.optimisation.exposure import expose
+from cogs_core.optimisation.scene import Scene
+from cogs_core.registration.deskew import Shutter
+from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
+
+
+def photograph(
+    scene: Scene,
+    world_from_camera: Pose,
+    lens: Lens,
+    exposure: Tensor | None = None,
+    shutter: Shutter | None = None,
+) -> tuple[Bytes, Float32]:
+    """Return RGB [H, W, 3] through the lens, and undistorted depth [H, W], 0 where empty."""
+    image = scene.draw(world_from_camera, lens.pinhole)
+    return _through_camera((255 * _exposed(image, exposure)).round().byte(), image, lens, shutter)
+
+
+def photograph_floats(
+    scene: Scene, world_from_camera: Pose, lens: Lens, exposure: Tensor, shutter: Shutter
+) -> tuple[Float32, Float32]:
+    """Return the same with RGB in 0..1, not rounded."""
+    image = scene.draw(world_from_camera, lens.pinhole)
+    color, depth = _through_camera(_exposed(image, exposure), image, lens, shutter)
+    return color.clip(0, 1), depth  # cubic resampling overshoots
+
+
+def _exposed(image: Tensor, exposure: Tensor | None) -> Tensor:
+    return (image[RGB] if exposure is None else expose(image[RGB], exposure)).clamp(0, 1)
+
+
+def _through_camera(
+    color: Tensor, image: Tensor, lens: Lens, shutter: Shutter | None
+) -> tuple[Array, Float32]:
+    """Apply the shutter to colour [3, H, W] and to a render's depth, and the lens to colour."""
+    depth = image[DEPTH] / image[ALPHA].clamp(min=1e-6)
+    frame = Frame(0.0, np.asarray(cv2.merge(list(color.cpu().numpy()))), depth.cpu().numpy())
+    frame = shutter.roll(frame, lens.pinhole) if shutter else frame
+    return lens.distort(frame.color), frame.depth

@@ -1,0 +1,75 @@
+"""How a scene's Gaussians lie against what one keyframe measured."""
+
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from torch import Tensor
+
+from cogs_core.arrays import Float32, Indices, Mask
+from cogs_core.gaussians import MEAN
+from cogs_core.geometry import poses
+from cogs_core.geometry.camera import Intrinsics
+from cogs_core.geometry.poses import Pose
+from cogs_core.kernels.compiling import inline, kernel
+from cogs_core.kernels.vectors import place
+from cogs_core.optimisation.scene import Scene
+from cogs_core.optimisation.view import View
+from cogs_core.rendering.conventions import NEAR_PLANE
+from cogs_core.transfer import upload
+
+Depth = TypeVar("Depth", Tensor, float)
+
+_REACH = 3  # pixels by which depth and colour may disagree on where an edge is
+_COARSE = 1.4  # a Gaussian seeded from this many times as far away would blur the view
+
+
+class Sighting(NamedTuple):
+    """Rows of the scene's Gaussians."""
+
+    on_surface: Tensor
+    floating: Tensor  # where the keyframe saw empty space
+    coarse: Tensor  # on the surface, but made by a keyframe that saw it far less sharply
+
+
+def depth_tolerance(depth: Depth) -> Depth:
+    """Return by how many metres two measurements of one surface may differ."""
+    return depth * (0.03 + 0.008 * depth)
+
+
+_tolerance = inline(depth_tolerance)
+
+
+def sight(scene: Scene, view: View, world_from_camera: Pose) -> Sighting:
+    rows, (gaussians, anchors, *_) = scene.visible(world_from_camera, view.camera, view.horizon)
+    relative = poses.invert(world_from_camera) @ scene.world_from_anchors
+    means, anchor_of, depth = (x.cpu().numpy() for x in (gaussians[:, MEAN], anchors, view.depth))
+    findings = _judge(means, anchor_of, relative, view.camera.intrinsics, depth)
+    return Sighting(*(rows[upload(np.flatnonzero(each), rows.device)] for each in findings))
+
+
+@kernel
+def _judge(
+    means: Float32,
+    anchors: Indices,
+    camera_from_anchors: Pose,
+    intrinsics: Intrinsics,
+    depth: Float32,
+) -> Mask:
+    """Return [3, N], in the order of `Sighting`."""
+    (fx, fy, cx, cy), (height, width) = intrinsics, depth.shape
+    found = np.zeros((3, len(means)), np.bool_)
+    for i in range(len(means)):
+        x, y, z = place(camera_from_anchors, anchors[i], (means[i, 0], means[i, 1], means[i, 2]))
+        u, v = fx * x / z + cx + 0.5, fy * y / z + cy + 0.5
+        if not (z > NEAR_PLANE and 0 <= u < width and 0 <= v < height):
+            continue
+        on_surface, floating = False, True
+        for du, dv in (0, 0), (_REACH, 0), (-_REACH, 0), (0, _REACH), (0, -_REACH):
+            gap = (
+                depth[min(max(int(v) + dv, 0), height - 1), min(max(int(u) + du, 0), width - 1)] - z
+            )
+            on_surface |= abs(gap) < _tolerance(z)
+            floating &= gap > _tolerance(z)
+        found[0, i], found[1, i] = on_surface, floating
+        found[2, i] = on_surface and means[i, 2] > _COARSE * z
+    return found

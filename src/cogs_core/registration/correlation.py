@@ -1,0 +1,62 @@
+"""Whether two aligned views show the same texture. Geometry alone fits any corner to any other."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from cogs_core.arrays import Array, Float32, Mask
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import Pose
+from cogs_core.registration.pyramid import INTENSITY, INVERSE_DEPTH, Level
+
+_GATE = 0.05  # relative difference in depth
+_DETAIL = 3.0  # pixels; shading coarser than this does not count
+
+
+class Likeness(NamedTuple):
+    """Of the detail on the surfaces that both views show."""
+
+    correlation: float
+    contrast: float  # RMS intensity, in the plainer view
+
+
+class SharedDetail(NamedTuple):
+    """The fine texture that two views show at each of the source's pixels [H, W]."""
+
+    shared: Mask
+    source: Float32  # 0 where not shared
+    target: Float32
+
+
+def likeness(
+    source: Level, target: Level, target_from_source: Pose, gate: float = _GATE
+) -> Likeness:
+    shared, *details = shared_detail(source, target, target_from_source, gate)
+    a, b = (each.ravel() for each in details)
+    contrast = np.sqrt(min(a @ a, b @ b) / max(shared.sum(), 1))
+    return Likeness(float(a @ b / np.sqrt((a @ a) * (b @ b) + 1e-12)), float(contrast))
+
+
+def shared_detail(
+    source: Level, target: Level, target_from_source: Pose, gate: float = _GATE
+) -> SharedDetail:
+    points = poses.transform(target_from_source, source.points())
+    there = [
+        np.nan_to_num(x, nan=-1).clip(-1, 1e4).astype(np.float32)
+        for x in target.camera.project(points)
+    ]
+    planes = np.ascontiguousarray(target.pixels[..., [INVERSE_DEPTH, INTENSITY]])
+    warped = cv2.remap(planes, there[0], there[1], cv2.INTER_LINEAR)
+    meets = (abs(points[..., 2] * warped[..., 0] - 1) < gate) & (warped[..., 0] > 0)
+    shared = meets.astype(np.float32)
+
+    def blur(image: Array, sigma: float) -> Array:
+        weight = cv2.GaussianBlur(shared, (0, 0), sigma) + 1e-6
+        return np.asarray(cv2.GaussianBlur(image * shared, (0, 0), sigma) / weight)
+
+    a, b = (
+        ((blur(image, 0.8) - blur(image, _DETAIL)) * shared)
+        for image in (source.pixels[..., INTENSITY], np.nan_to_num(warped[..., 1]))
+    )
+    return SharedDetail(meets, a, b)

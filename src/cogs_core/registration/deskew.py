@@ -1,0 +1,111 @@
+"""Between a moving camera's images and those that it would have taken in one instant.
+
+A rolling shutter exposes each row a little later than the last, and few cameras take depth and
+colour at the same moment. A frame's instant is that of its middle colour row.
+"""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from cogs_core.arrays import Float32, Float64
+from cogs_core.frame import Frame
+from cogs_core.geometry.camera import Camera, Intrinsics
+from cogs_core.geometry.lens import resample
+from cogs_core.kernels.compiling import kernel
+from cogs_core.registration.pyramid import Planes, inverse
+
+_USUAL_DEPTH = 2.0  # metres, for pixels that have none
+_NEGLIGIBLE = 5e-4  # radians, which is a quarter of a pixel in most cameras
+_BRISK = np.array([1.0, 0, 0, 0, 0, 0])  # a twist per second
+
+f32 = np.float32
+
+
+@dataclass(frozen=True)
+class Shutter:
+    """When one frame's pixels were taken, and how the camera moved meanwhile."""
+
+    velocity: Float64  # [6]: twist per second
+    readout: float  # seconds from the first row to the last
+    depth_delay: float = 0.0  # seconds from a colour row to the same row of depth
+
+    @property
+    def takes_time(self) -> bool:
+        return self.bends(_BRISK) > _NEGLIGIBLE
+
+    def bends(self, velocity: Float64 | None = None) -> float:
+        """Return by about how many radians a velocity, by default its own, displaces pixels."""
+        twist = self.velocity if velocity is None else velocity
+        speed = np.linalg.norm(twist[:3]) + np.linalg.norm(twist[3:]) / _USUAL_DEPTH
+        return float(speed * (abs(self.readout) / 2 + abs(self.depth_delay)))
+
+    def steady_planes(self, planes: Planes) -> Planes:
+        if self.bends() < _NEGLIGIBLE:
+            return planes
+        inverse_depth = self._steady_depth(planes.inverse_depth, planes.camera)
+        intensity = planes.intensity
+        if self.readout:
+            u, v, _ = self._pixels(inverse_depth, planes.camera, 0.0)
+            moved = cv2.remap(intensity, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+            intensity = np.asarray(moved, f32)
+        return Planes(planes.camera, intensity, inverse_depth)
+
+    def steady(self, frame: Frame, camera: Camera) -> Frame:
+        if self.bends() < _NEGLIGIBLE:
+            return frame
+        inverse_depth = self._steady_depth(inverse(frame.depth), camera)
+        color = frame.color
+        if self.readout:
+            # Smooth, or holes and noise in the depth would tear the picture.
+            u, v, _ = self._pixels(_smooth(inverse_depth), camera, 0.0)
+            color = resample(color, (u, v))
+        return replace(frame, color=color, depth=inverse(inverse_depth), depth_lag=0.0)
+
+    def roll(self, instant: Frame, camera: Camera) -> Frame:
+        """Undo `steady`: return what the moving camera would have recorded."""
+        return replace(self, velocity=-self.velocity).steady(instant, camera)
+
+    def _steady_depth(self, inverse_depth: Float32, camera: Camera) -> Float32:
+        u, v, nearing = self._pixels(inverse_depth, camera, self.depth_delay)
+        return np.asarray(cv2.remap(inverse_depth, u, v, cv2.INTER_NEAREST) * nearing, f32)
+
+    def _pixels(self, inverse_depth: Float32, camera: Camera, delay: float) -> Float32:
+        return _displace(inverse_depth, camera.intrinsics, self.velocity, delay, self.readout)
+
+
+def _smooth(inverse_depth: Float32) -> Float32:
+    total, known = (cv2.blur(x, (31, 31)) for x in (inverse_depth, np.sign(inverse_depth)))
+    return np.asarray(total / np.maximum(known, 1e-6), f32)
+
+
+@kernel
+def _displace(
+    inverse_depth: Float32,
+    intrinsics: Intrinsics,
+    velocity: Float64,
+    delay: float,
+    readout: float,
+) -> Float32:
+    """Return [3, H, W]: where the instant's pixels were seen, and their depth then over now."""
+    height, width = inverse_depth.shape
+    fx, fy, cx, cy = f32(intrinsics[0]), f32(intrinsics[1]), f32(intrinsics[2]), f32(intrinsics[3])
+    seen = np.empty((3, height, width), f32)
+    for v in range(height):
+        # The row that saw a point is not the row that it is on now.
+        slide = fy * (velocity[0] - velocity[4] / _USUAL_DEPTH)  # rows a second
+        late = (delay + readout * ((v + 0.5) / height - 0.5)) / max(
+            1 - readout * slide / height, 0.5
+        )
+        rx, ry, rz = f32(late * velocity[0]), f32(late * velocity[1]), f32(late * velocity[2])
+        tx, ty, tz = f32(late * velocity[3]), f32(late * velocity[4]), f32(late * velocity[5])
+        y = (f32(v) - cy) / fy
+        for u in range(width):
+            x, known = (f32(u) - cx) / fx, inverse_depth[v, u]
+            near = known if known > 0 else f32(1 / _USUAL_DEPTH)
+            ahead = f32(1) - rx * y + ry * x - tz * near
+            seen[0, v, u] = fx * (x - ry + rz * y - tx * near) / ahead + cx
+            seen[1, v, u] = fy * (y - rz * x + rx - ty * near) / ahead + cy
+            seen[2, v, u] = ahead
+    return seen

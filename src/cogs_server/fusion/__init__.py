@@ -1,0 +1,1 @@
+"""Fitting submaps into one map, so that each surface is there once."""

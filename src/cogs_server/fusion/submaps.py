@@ -1,0 +1,63 @@
+"""Fitting submaps into a component's map, so that each surface is there once."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cogs_core.gaussians import BRIGHTEST, COLOR, LOG_SCALE, MEAN, Gaussians
+from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.poses import Pose
+from cogs_core.optimisation.exposure import LOG_GAIN, OFFSET, match_exposure
+from cogs_core.optimisation.scene import Scene
+from cogs_core.optimisation.seeding import make_room, seed, uncovered, unexplained
+from cogs_core.optimisation.view import View
+from cogs_core.rendering.conventions import NEAR_PLANE
+from cogs_server.map.store import Block
+
+_ASTRAY = 0.1  # relative depth
+_MAX_COVER = 20  # squared sizes for each pixel; an agent's come to about 1
+
+
+def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacing: int) -> None:
+    """Add a keyframe, with those of its Gaussians that show something new."""
+    image = make_room(scene, view, world_from_camera)
+    missing = unexplained(image, view)
+    exposure = match_exposure(image, view, view.visible & ~missing)
+
+    gaussians = _plausible(block.gaussians, view.camera)
+    u, v = view.camera.project(gaussians[:, MEAN])
+    column = np.rint(u).clip(0, view.camera.width - 1).astype(int)
+    row = np.rint(v).clip(0, view.camera.height - 1).astype(int)
+    # The robot's guesses at missing depth give way to better ones.
+    depth = view.dense_depth().cpu().numpy()[row, column]
+    astray = (view.depth.cpu().numpy()[row, column] == 0) & (depth > 0)
+    astray &= abs(gaussians[:, MEAN][:, 2] - depth) > _ASTRAY * depth
+    kept = gaussians[missing.cpu().numpy()[row, column] & ~astray]
+    colors, own = torch.from_numpy(kept[:, COLOR]), torch.from_numpy(block.exposure)
+    kept[:, COLOR] = recolor(colors, own, exposure).clamp(0, BRIGHTEST)
+    anchor = len(scene.exposures)
+    scene.add_keyframes(world_from_camera[None], exposure[None])
+    scene.add_gaussians({anchor: kept})
+    # The robot left out what its other keyframes covered, and those may have lost it here.
+    gaps = uncovered(scene.draw(world_from_camera, view.camera, view.horizon), view)
+    scene.add_gaussians({anchor: seed(view, exposure, gaps, spacing)})
+
+
+def _plausible(gaussians: Gaussians, camera: Camera) -> Gaussians:
+    """Return none if they lie so thick that every render of the map would crawl."""
+    size, depth = np.exp(gaussians[:, LOG_SCALE].max(axis=1)), gaussians[:, MEAN][:, 2]
+    covered = np.square(camera.fx * size / np.maximum(depth, NEAR_PLANE), dtype=float).sum()
+    return gaussians if covered < _MAX_COVER * camera.width * camera.height else gaussians[:0]
+
+
+def centre_exposures(scene: Scene) -> None:
+    """Make the mean exposure the identity, so that the map looks right without one."""
+    mean = scene.exposures.mean(dim=0)
+    scene.gaussians[:, COLOR] = recolor(scene.gaussians[:, COLOR], mean, torch.zeros_like(mean))
+    scene.exposures[:, LOG_GAIN] -= mean[LOG_GAIN]
+    scene.exposures[:, OFFSET] -= mean[OFFSET] * scene.exposures[:, LOG_GAIN].exp()
+
+
+def recolor(colors: Tensor, old: Tensor, new: Tensor) -> Tensor:
+    """Return the colours [N, 3] that look under exposure `new` as `colors` did under `old`."""
+    return (colors * old[LOG_GAIN].exp() + old[OFFSET] - new[OFFSET]) / new[LOG_GAIN].exp()

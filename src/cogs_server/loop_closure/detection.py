@@ -1,0 +1,115 @@
+"""The search for loops: each new keyframe is checked against those that look most like it."""
+
+from collections import Counter
+from functools import lru_cache
+
+import numpy as np
+import torch
+
+from cogs_core.arrays import Float32
+from cogs_core.kernels.threads import parallel_map
+from cogs_core.registration.features import Features, detect_features, match_features, ransac
+from cogs_core.settings import Loops
+from cogs_server.loop_closure.place_recognition import PlaceRecogniser
+from cogs_server.loop_closure.scale import ScaleCheck
+from cogs_server.loop_closure.two_view import verify
+from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.records import Constraint, Keyframe
+from cogs_server.map.store import Store
+
+_OTHER_COMPONENTS = 3  # searched for each keyframe, besides its own
+_NEIGHBOURS = 10  # keyframes along a segment that tracking already ties together
+_BATCH = 16  # candidates verified side by side
+_CACHED_FEATURES = 512
+
+
+class LoopFinder:
+    def __init__(
+        self,
+        store: Store,
+        surfaces: Surfaces,
+        scales: ScaleCheck,
+        settings: Loops,
+        device: torch.device,
+    ) -> None:
+        self._store, self._surfaces, self._settings = store, surfaces, settings
+        self._scales = scales
+        self._places = PlaceRecogniser(settings.model, device)
+        self._features = lru_cache(_CACHED_FEATURES)(self._detect)
+
+    def find(
+        self, new: list[Keyframe], keyframes: dict[int, Keyframe], group_of: dict[int, int]
+    ) -> list[Constraint]:
+        """Return verified loops. `group_of` gives segments that are already joined one number."""
+        descriptors = self._descriptors(keyframes)
+        waiting = self._candidates(new, list(keyframes.values()), descriptors, group_of)
+        # Once two submaps are well tied, more loops between them would only cost time.
+        enough = 2 * self._settings.loops_to_join
+        ties: Counter[frozenset[object]] = Counter()
+        loops = []
+        while waiting := [pair for pair in waiting if ties[_submaps(*pair)] < enough]:
+            batch, waiting = waiting[:_BATCH], waiting[_BATCH:]
+            for pair, loop in zip(batch, parallel_map(self._verify, batch), strict=True):
+                if loop is not None:
+                    loops.append(loop)
+                    ties[_submaps(*pair)] += 1
+        return loops
+
+    def _descriptors(self, keyframes: dict[int, Keyframe]) -> Float32:
+        """Return [K, D], in the order of `keyframes`."""
+        known = self._store.descriptors(self._settings.model)
+        missing = [key for key in keyframes if key not in known]
+        found = parallel_map(
+            lambda key: self._places.describe(self._store.images(key).color), missing
+        )
+        added = dict(zip(missing, found, strict=True))
+        with self._store.transaction():
+            self._store.add_descriptors(self._settings.model, added)
+        known |= added
+        return np.stack([known[key] for key in keyframes])
+
+    def _candidates(
+        self,
+        new: list[Keyframe],
+        keyframes: list[Keyframe],
+        descriptors: Float32,
+        group_of: dict[int, int],
+    ) -> list[tuple[Keyframe, Keyframe]]:
+        """Return pairs to verify, the likeliest first. Only rank is trusted, never the score."""
+        row_of = {each.id: row for row, each in enumerate(keyframes)}
+        segments, numbers, groups = np.array(
+            [(k.segment, k.number, group_of[k.segment]) for k in keyframes]
+        ).T
+        scores = {}
+        for keyframe in new:
+            row = row_of[keyframe.id]
+            similarity = descriptors @ descriptors[row]
+            near = (segments == keyframe.segment) & (abs(numbers - keyframe.number) <= _NEIGHBOURS)
+            ranked = np.flatnonzero(~near)[np.argsort(-similarity[~near])]
+            others = [
+                group for group in dict.fromkeys(groups[ranked].tolist()) if group != groups[row]
+            ]
+            for group in [groups[row], *others[:_OTHER_COMPONENTS]]:
+                for match in ranked[groups[ranked] == group][: self._settings.candidates]:
+                    scores[max(row, match), min(row, match)] = similarity[match]
+        return [
+            (keyframes[a], keyframes[b]) for a, b in sorted(scores, key=lambda pair: -scores[pair])
+        ]
+
+    def _verify(self, pair: tuple[Keyframe, Keyframe]) -> Constraint | None:
+        source, target = pair
+        matches = match_features(self._features(source), self._features(target))
+        self._scales.measure(source, target, *matches)
+        if (guess := ransac(*matches)) is None:
+            return None
+        found = verify(self._surfaces.full(source), self._surfaces.full(target), guess)
+        if found is None:
+            return None
+        return Constraint("loop", source.id, target.id, found.world_from_source, found.information)
+
+    def _detect(self, keyframe: Keyframe) -> Features:
+        return detect_features(self._surfaces.full(keyframe))
+
+
+def _submaps(a: Keyframe, b: Keyframe) -> frozenset[object]:
+    return frozenset([a.submap_key, b.submap_key])

@@ -1,0 +1,100 @@
+"""Which segments belong together.
+
+Components are derived afresh from the raw loops each time, so later evidence can undo a join.
+"""
+
+from collections import defaultdict
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import Pose
+from cogs_server.loop_closure.multi_view import relative
+from cogs_server.loop_closure.verifier import Jury
+from cogs_server.map.records import Constraint, Keyframe, Poses, by_segment
+
+# Two loops agree if they differ by no more than this, plus drift over the distance between them.
+_METRES, _RADIANS, _DRIFT = 0.3, np.radians(12), 0.05
+_JUDGED = 3  # loops of a proposal, spread over it
+
+
+class Proposal(NamedTuple):
+    """That two components, given by their indices, be joined."""
+
+    a: int
+    b: int
+    support: list[Constraint]  # loops that agree, the most typical first
+
+
+def join_segments(
+    keyframes: dict[int, Keyframe], loops: list[Constraint], jury: Jury, loops_to_join: int
+) -> list[Poses]:
+    """Return each component's keyframes, roughly placed in one frame."""
+    segments = by_segment(keyframes.values()).values()
+    components = [{each.id: each.segment_from_camera for each in segment} for segment in segments]
+    while True:
+        for a, b, support in _proposals(components, loops, loops_to_join):
+            a_from_b = _uphold(support, components[a], components[b], keyframes, jury)
+            if a_from_b is not None:
+                components[a] |= {key: a_from_b @ pose for key, pose in components.pop(b).items()}
+                break
+        else:
+            return components
+
+
+def _proposals(components: list[Poses], loops: list[Constraint], needed: int) -> list[Proposal]:
+    """Return the joins that enough loops agree on, the best supported first."""
+    index_of = {key: index for index, component in enumerate(components) for key in component}
+    between = defaultdict(list)
+    for loop in loops:
+        a, b = sorted([index_of[loop.source], index_of[loop.target]])
+        if a != b:
+            between[a, b].append(loop)
+    proposals = []
+    for (a, b), left in between.items():
+        # A look-alike may gather more loops than the true place, and must not hide it.
+        while left and len(support := _consensus(left, components[a], components[b])) >= needed:
+            proposals.append(Proposal(a, b, support))
+            left = [loop for loop in left if loop not in support]
+    return sorted(proposals, key=lambda proposal: -len(proposal.support))
+
+
+def _consensus(loops: list[Constraint], a: Poses, b: Poses) -> list[Constraint]:
+    """Return the loop that most others agree with, and then those."""
+    in_a, in_b = np.array([_keyframe_of_b(loop, a, b) for loop in loops]).swapaxes(0, 1)
+    votes = []
+    for guess, pose in zip(in_a @ poses.invert(in_b), in_b, strict=True):
+        metres, radians = poses.distance_and_angle(in_a, guess @ in_b)
+        apart = np.linalg.norm(in_b[:, :3, 3] - pose[:3, 3], axis=1)
+        votes.append((metres < _METRES + _DRIFT * apart) & (radians < _RADIANS))
+    best = int(np.argmax(np.sum(votes, axis=1)))
+    return [loops[best], *(loops[i] for i in np.flatnonzero(votes[best]) if i != best)]
+
+
+def _keyframe_of_b(loop: Constraint, a: Poses, b: Poses) -> tuple[Pose, Pose]:
+    """Return its pose in frame a by the loop, and in frame b."""
+    if loop.target in a:
+        return a[loop.target] @ loop.target_from_source, b[loop.source]
+    return a[loop.source] @ poses.invert(loop.target_from_source), b[loop.target]
+
+
+def _uphold(
+    support: list[Constraint], a: Poses, b: Poses, keyframes: dict[int, Keyframe], jury: Jury
+) -> Pose | None:
+    """Return `a_from_b` if the loops' surroundings bear them out."""
+    judged = [support[i] for i in np.unique(np.linspace(0, len(support) - 1, _JUDGED).astype(int))]
+    verdicts = [jury.judge(loop, keyframes) for loop in judged]
+    upheld = [(loop, v) for loop, v in zip(judged, verdicts, strict=True) if not v.is_refuted]
+    ends = {key for loop in support for key in (loop.source, loop.target)}
+    # One view of a look-alike matches all its neighbours, so its loops count as one.
+    independent = min(len(ends & side.keys()) for side in (a, b)) >= 2
+    convincing = any(v.is_proven or (independent and v.is_distinctive) for _, v in upheld)
+    if 2 * len(upheld) <= len(judged) or not convincing:
+        return None
+    loop, verdict = upheld[0]
+    pair = keyframes[loop.source], keyframes[loop.target]
+    aligned = replace(loop, target_from_source=relative(pair, verdict.target_from_source))
+    in_a, in_b = _keyframe_of_b(aligned, a, b)
+    return in_a @ poses.invert(in_b)

@@ -1,0 +1,154 @@
+"""Putting a guess at how two stretches of keyframes lie to all that they saw.
+
+Two look-alike corners pass every check on the views that match. Their surroundings do not.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from cogs_core.arrays import Array, Float64
+from cogs_core.geometry import poses
+from cogs_core.geometry.poses import Pose
+from cogs_core.registration.correlation import shared_detail
+from cogs_core.registration.pyramid import NORMAL
+from cogs_core.registration.solver import Stage, Target, align_rigidly
+from cogs_server.loop_closure.two_view import compare
+from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.records import Keyframe
+
+FROM_NEAR = (Stage(1, 2, 0.03, 8, 1e-3, True),)
+FROM_AFAR = (Stage(3, 1, 0.1, 10, 4e-3, True), Stage(2, 1, 0.05, 6, 2e-3, True), *FROM_NEAR)
+_PAIRS, _LEAST_OVERLAP = 8, 0.03
+_LOOSE_GATE = 0.12  # relative depth; wide enough for the drift inside a stretch
+_LEVEL, _PATCH, _PATCH_PIXELS = 1, 0.2, 12  # texture is judged in cubes of this many metres
+_CONTRAST = 0.006  # RMS intensity of detail that is no noise
+_ALIKE, _UNLIKE = 0.7, 0.2  # correlations
+_OFF_PLANE = 0.15  # metres
+
+Stretch = tuple[Keyframe, ...]  # of one segment
+Pair = tuple[Keyframe, Keyframe]
+
+
+class Patches(NamedTuple):
+    """Counts of the textured cubes of surface that both sides saw."""
+
+    alike: int
+    unlike: int
+    alike_off_plane: int  # away from the plane that most of them lie in
+
+
+@dataclass(frozen=True)
+class Verdict:
+    target_from_source: Pose  # between the two segments' frames
+    pairs: list[Pair]  # that overlap most
+    conflict: float  # share of the comparable points that lie where the other saw empty space
+    patches: Patches
+
+    @property
+    def is_refuted(self) -> bool:
+        return self.conflict > 0.08 or self.patches.unlike > 0.3 * self.patches.alike + 10
+
+    @property
+    def is_distinctive(self) -> bool:
+        """Tell whether more matches than one poster or window, which other rooms may have too."""
+        return self.patches.alike_off_plane >= 4 or self.patches.alike >= 120
+
+    @property
+    def is_proven(self) -> bool:
+        """Floors and posters repeat, and a search finds small likenesses between any two rooms."""
+        alike, unlike, off_plane = self.patches
+        return self.conflict < 0.04 and alike >= 80 and unlike < alike / 5 and off_plane >= 25
+
+
+def try_out(
+    sources: Stretch,
+    targets: Stretch,
+    guess: Pose,
+    surfaces: Surfaces,
+    stages: Sequence[Stage] = FROM_AFAR,
+) -> Verdict:
+    """Align the stretches from a guess at the targets' segment frame from the sources'."""
+    pairs, _ = _survey(sources, targets, guess, surfaces)
+    if not pairs:
+        return Verdict(guess, [], 1.0, Patches(0, 0, 0))
+    # Aligned about a camera, since a segment's origin may be far away.
+    pivot = pairs[0][0].segment_from_camera
+    views = [
+        (
+            Target(surfaces.full(a), poses.invert(pivot) @ a.segment_from_camera),
+            Target(surfaces.full(b), b.segment_from_camera),
+        )
+        for a, b in pairs
+    ]
+    found = align_rigidly(views, guess @ pivot, stages) @ poses.invert(pivot)
+    pairs, conflict = _survey(sources, targets, found, surfaces)
+    return Verdict(found, pairs, conflict, _judge_texture(pairs, found, surfaces))
+
+
+def relative(pair: Pair, target_from_source: Pose) -> Pose:
+    """Return the pose between two keyframes, given the one between their segments' frames."""
+    source, target = (each.segment_from_camera for each in pair)
+    return poses.invert(target) @ target_from_source @ source
+
+
+def _survey(
+    sources: Stretch, targets: Stretch, pose: Pose, surfaces: Surfaces
+) -> tuple[list[Pair], float]:
+    """Return the pairs that overlap most, with as many keyframes as can be, and the conflict."""
+    overlaps, matched, unhidden = {}, 0.0, 0.0
+    for pair in product(sources, targets):
+        (a, b), b_from_a = map(surfaces.coarsest, pair), relative(pair, pose)
+        both = (
+            compare(a, b, b_from_a, _LOOSE_GATE, 2),
+            compare(b, a, poses.invert(b_from_a), _LOOSE_GATE, 2),
+        )
+        matched += sum(each.matched for each in both)
+        unhidden += sum(each.unhidden for each in both)
+        overlaps[pair] = np.mean([each.matched / max(each.sampled, 1) for each in both])
+    chosen: list[Pair] = []
+    worth = {pair: overlap for pair, overlap in overlaps.items() if overlap > _LEAST_OVERLAP}
+    while worth and len(chosen) < _PAIRS:
+        chosen.append(best := max(worth, key=lambda pair: worth[pair]))
+        del worth[best]
+        for pair in worth:
+            worth[pair] *= 0.5 ** ((pair[0] is best[0]) + (pair[1] is best[1]))
+    return chosen, 1 - matched / max(unhidden, 1)
+
+
+def _judge_texture(pairs: list[Pair], pose: Pose, surfaces: Surfaces) -> Patches:
+    rows = [np.empty((0, 9))]
+    for pair in pairs:
+        ours, theirs = (surfaces.full(each).levels[_LEVEL] for each in pair)
+        shared, a, b = shared_detail(ours, theirs, relative(pair, pose))
+        frame, a, b = pair[0].segment_from_camera, a[shared], b[shared]
+        normals = np.nan_to_num(ours.pixels[shared, NORMAL : NORMAL + 3]) @ frame[:3, :3].T
+        points = poses.transform(frame, ours.points()[shared])
+        rows.append(np.column_stack([points, normals, a * a, b * b, a * b]))
+    means = _per_patch(np.concatenate(rows))
+    ours_squared, theirs_squared, products = means[:, 6:].T
+    correlation = products / np.sqrt(ours_squared * theirs_squared + 1e-12)
+    alike = (np.minimum(ours_squared, theirs_squared) > _CONTRAST**2) & (correlation > _ALIKE)
+    unlike = (np.maximum(ours_squared, theirs_squared) > 4 * _CONTRAST**2) & (correlation < _UNLIKE)
+    return Patches(
+        int(alike.sum()), int(unlike.sum()), _off_plane(means[alike, :3], means[alike, 3:6])
+    )
+
+
+def _per_patch(rows: Float64) -> Float64:
+    """Average rows [N, C], which begin with a point, over the cubes that hold enough of them."""
+    keys = np.floor(rows[:, :3] / _PATCH).astype(np.int64) @ [1, 2**20, 2**40]
+    _, patch, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    sums = np.column_stack([np.bincount(patch, column, len(counts)) for column in rows.T])
+    return np.asarray((sums / counts[:, None])[counts >= _PATCH_PIXELS])
+
+
+def _off_plane(points: Array, normals: Array) -> int:
+    """Count the points [N, 3] that are left by the plane, through one of them, that takes most."""
+    normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)
+    distances = normals @ points.T - np.vecdot(normals, points)[:, None]
+    off = (abs(distances) > _OFF_PLANE).sum(axis=1)[normals.any(axis=1)]
+    return int(off.min(initial=len(points)))

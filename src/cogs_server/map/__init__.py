@@ -1,0 +1,1 @@
+"""The map: keyframes, constraints, pose estimates and Gaussians, and their store."""

@@ -1,0 +1,71 @@
+"""Between messages, the store's rows, and what the server works with."""
+
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cogs_core.arrays import Array
+from cogs_core.geometry import poses
+from cogs_core.geometry.lens import Lens
+from cogs_core.wire.gaussian_codec import decode_gaussians
+from cogs_core.wire.messages import FrameReport, Grounding, KeyframeMessage, Located, SubmapMessage
+from cogs_server.map.records import Keyframe
+
+Row = tuple[object, ...]
+
+
+def keyframe_row(segment: int, message: KeyframeMessage) -> Row:
+    pose = blob(poses.from_tum(np.array(message.segment_from_camera)))
+    texts = (msgspec.json.encode(each).decode() for each in (message.lens, message.grounding))
+    numbers = message.number, message.submap, message.frame
+    return None, segment, *numbers, message.stamp, pose, *texts, message.color, message.depth
+
+
+def keyframe_of(row: Any) -> Keyframe:
+    *fields, pose, lens, grounding = row
+    fields += matrix(pose), _lens(lens), msgspec.json.decode(grounding, type=Grounding)
+    return Keyframe(*fields)
+
+
+@lru_cache
+def _lens(text: str) -> Lens:
+    """Keyframes share their lens, and so its tables."""
+    return msgspec.json.decode(text, type=Lens)
+
+
+def submap_rows(segment: int, message: SubmapMessage) -> list[Row]:
+    return [
+        (
+            segment,
+            part.keyframe,
+            None,
+            blob(part.exposure, "<f4"),
+            blob(decode_gaussians(part.gaussians), "<f4"),
+        )
+        for part in message.parts
+    ]
+
+
+def frame_rows(segment: int, frames: list[FrameReport]) -> list[Row]:
+    def place(located: Located | None) -> Row:
+        if located is None:
+            return None, None
+        return located.keyframe, blob(poses.from_tum(np.array(located.keyframe_from_camera)))
+
+    return [(segment, frame.number, frame.stamp, *place(frame.located)) for frame in frames]
+
+
+def own_frame(message: KeyframeMessage) -> FrameReport:
+    """Return a keyframe's frame, whose report may never come if its robot dies."""
+    return FrameReport(message.frame, message.stamp, Located(message.number, [0, 0, 0, 0, 0, 0, 1]))
+
+
+def blob(values: ArrayLike, dtype: str = "<f8") -> bytes:
+    return np.asarray(values, dtype).tobytes()
+
+
+def matrix(data: bytes, side: int = 4) -> Array:
+    return np.frombuffer(data, "<f8").reshape(side, side).copy()

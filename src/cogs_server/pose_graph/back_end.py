@@ -1,0 +1,159 @@
+"""From keyframes to their poses: find loops, join segments, and solve the graphs."""
+
+import logging
+import sqlite3
+
+import numpy as np
+import torch
+
+from cogs_core.devices import is_gpu_full
+from cogs_core.errors import InputError
+from cogs_core.kernels.threads import parallel_map
+from cogs_core.settings import Settings
+from cogs_server.loop_closure.detection import LoopFinder
+from cogs_server.loop_closure.global_registration import Bridger
+from cogs_server.loop_closure.map_merging import join_segments
+from cogs_server.loop_closure.scale import ScaleCheck
+from cogs_server.loop_closure.verifier import Jury
+from cogs_server.map.numbering import choose_origin, fixed_origins
+from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.records import (
+    Constraint,
+    Keyframe,
+    Placement,
+    Poses,
+    agreeing,
+    among,
+    by_segment,
+    disagreeing,
+)
+from cogs_server.map.store import Store
+from cogs_server.pose_graph.covisibility import measure_pairs
+from cogs_server.pose_graph.keyframe_graph import adjust_keyframes
+from cogs_server.pose_graph.submap_graph import solve_submap_graph
+from cogs_server.pose_graph.update import place
+
+log = logging.getLogger(__name__)
+
+_NO_ROBOTS_FAULT = InputError, OSError, ImportError, MemoryError, sqlite3.Error
+_ROUNDS = 3  # of measuring pairs and adjusting to them, at most
+_SETTLED = 0.02, np.radians(1)  # metres and radians by which a pair's start may have been off
+
+
+class Placer:
+    def __init__(
+        self, store: Store, surfaces: Surfaces, settings: Settings, device: torch.device
+    ) -> None:
+        self.scales = ScaleCheck(store, settings.loops.scale_tolerance)
+        self._finder = LoopFinder(store, surfaces, self.scales, settings.loops, device)
+        self._store, self._surfaces, self._settings = store, surfaces, settings
+        self._jury = Jury(surfaces)
+        self._bridger = Bridger(surfaces, self._jury)
+        self.set_aside: dict[int, Keyframe] = {}  # they stay in the store, for the next start
+
+    def place_new_keyframes(self) -> None:
+        """If that fails, place each segment's apart, and set aside those that cannot be."""
+        placed, everything = self._store.placements(), self._store.keyframes()
+        keyframes = {key: each for key, each in everything.items() if key not in self.set_aside}
+        if self._succeeds(keyframes):
+            return
+        sound = {key: everything[key] for key in placed}
+        for segment in by_segment(k for k in keyframes.values() if k.id not in placed).values():
+            own = {each.id: each for each in segment}
+            if self._succeeds(dict(sorted((sound | own).items()))):
+                sound |= own
+            else:
+                self.set_aside |= own
+
+    def _succeeds(self, keyframes: dict[int, Keyframe]) -> bool:
+        try:
+            self._place(keyframes)
+        except Exception as error:
+            if isinstance(error, _NO_ROBOTS_FAULT) or is_gpu_full(error):
+                raise
+            log.exception("Placing keyframes failed")
+            return False
+        return True
+
+    def _place(self, keyframes: dict[int, Keyframe]) -> None:
+        before = self._store.placements()
+        self._surfaces.know(keyframes)
+        if keyframes.keys() == before.keys():
+            return
+        self._keep(self.find_loops(keyframes, before))
+        placements: dict[int, Placement] = {}
+        for rough in self._join(keyframes):
+            placements |= self._solve({key: keyframes[key] for key in rough}, rough, before)
+        with self._store.transaction():
+            self._store.set_placements(placements)
+
+    def find_loops(
+        self, keyframes: dict[int, Keyframe], placed: dict[int, Placement]
+    ) -> list[Constraint]:
+        """Return the loops that appearance finds for the keyframes that have no place yet."""
+        new = [each for each in keyframes.values() if each.id not in placed]
+        group_of = {each.segment: each.id for each in new}
+        group_of |= {keyframes[key].segment: old.component for key, old in placed.items()}
+        return self._finder.find(new, keyframes, group_of)
+
+    def _join(self, keyframes: dict[int, Keyframe]) -> list[Poses]:
+        needed = self._settings.loops.loops_to_join
+        while True:
+            loops = among(self._store.constraints("loop"), keyframes)
+            components = join_segments(
+                keyframes, self.scales.allowed(loops, keyframes), self._jury, needed
+            )
+            if len(components) == 1:
+                return components
+            descriptors = self._store.descriptors(self._settings.loops.model)
+            if not (bridges := self._bridger.find(components, keyframes, loops, descriptors)):
+                return components
+            self._keep(bridges)
+
+    def _solve(
+        self, keyframes: dict[int, Keyframe], rough: Poses, before: dict[int, Placement]
+    ) -> dict[int, Placement]:
+        origin = choose_origin(rough, fixed_origins(self._store))
+        unchanged = {key for key, old in before.items() if old.component == origin}
+        if unchanged == rough.keys():
+            return {}
+        component = list(keyframes.values())
+        solved, loops = solve_submap_graph(component, self._sound_loops(keyframes, rough), rough)
+        if self._settings.graph.adjust_keyframes:
+            newcomers = [each for each in component if each.id not in unchanged]
+            solved = self._adjust(newcomers, component, loops, solved)
+        return place(component, origin, solved, before)
+
+    def _sound_loops(self, keyframes: dict[int, Keyframe], rough: Poses) -> list[Constraint]:
+        """Leave out the loops that would bend the map, and that their surroundings refute."""
+        loops = self.scales.allowed(among(self._store.constraints("loop"), rough), keyframes)
+        suspects = list(disagreeing(loops, rough))
+        verdicts = parallel_map(lambda loop: self._jury.judge(loop, keyframes), suspects)
+        refuted = {loop for loop, v in zip(suspects, verdicts, strict=True) if v.is_refuted}
+        return [loop for loop in loops if loop not in refuted]
+
+    def _adjust(
+        self,
+        waiting: list[Keyframe],
+        component: list[Keyframe],
+        loops: list[Constraint],
+        solved: Poses,
+    ) -> Poses:
+        """Measure pairs and adjust to them, again for keyframes that were far from their place."""
+        for _ in range(_ROUNDS):
+            # Pairs that are far off were measured under a join that has been undone.
+            pairs = agreeing(self._store.constraints("pair"), solved)
+            measured = measure_pairs(waiting, component, solved, pairs, loops, self._surfaces)
+            self._keep(measured)
+            tied = {each.ends for each in pairs + measured}
+            constraints = pairs + measured + [loop for loop in loops if loop.ends not in tied]
+            start, solved = solved, adjust_keyframes(component, constraints, solved)
+            moved = {end for each in disagreeing(measured, start, *_SETTLED) for end in each.ends}
+            if not (waiting := [each for each in component if each.id in moved]):
+                break
+        return solved
+
+    def _keep(self, constraints: list[Constraint]) -> None:
+        with self._store.transaction():
+            self._store.add_constraints(constraints)
+            self.scales.save()

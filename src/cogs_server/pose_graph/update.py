@@ -1,0 +1,27 @@
+"""Taking a new solution of the graph without losing what refinement has found."""
+
+import numpy as np
+
+from cogs_core.geometry import poses
+from cogs_server.map.records import Keyframe, Placement, Poses, by_segment
+
+
+def place(
+    keyframes: list[Keyframe], origin: int, solved: Poses, before: dict[int, Placement]
+) -> dict[int, Placement]:
+    """Place one component, in the frame of the keyframe `origin`.
+
+    A keyframe keeps its refined offset from its solved pose. A new one keeps its solved pose
+    relative to the keyframe before it.
+    """
+    frame = poses.invert(solved[origin])
+    found = {}
+    for segment in by_segment(keyframes).values():
+        correction = np.eye(4)
+        for keyframe in segment:
+            pose = frame @ solved[keyframe.id]
+            if old := before.get(keyframe.id):
+                correction = pose @ poses.invert(old.solved) @ old.refined @ poses.invert(pose)
+            found[keyframe.id] = pose, correction @ pose
+    both = poses.rigid(np.array(list(found.values())))
+    return {key: Placement(origin, *pair) for key, pair in zip(found, both, strict=True)}

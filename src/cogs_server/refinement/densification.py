@@ -1,0 +1,57 @@
+"""Adding Gaussians where the map still misses a keyframe, and dropping those that do not belong."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cogs_core.gaussians import LOGIT_OPACITY, Gaussians
+from cogs_core.optimisation.exposure import expose
+from cogs_core.optimisation.scene import Scene
+from cogs_core.optimisation.seeding import seed, unexplained
+from cogs_core.optimisation.view import View
+from cogs_core.optimisation.visibility import sight
+from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
+
+_FADED = -3.5  # logit of opacity
+_SPACING = 2  # pixels
+_LEAST_ERROR = 0.01
+_LOGIT_OPACITY = -1.0
+
+
+def unfaded(gaussians: Tensor) -> Tensor:
+    """Return the rows that still show."""
+    return (gaussians[:, LOGIT_OPACITY] > _FADED).nonzero()[:, 0]
+
+
+def support(scene: Scene, keyframes: Iterable[int], view_of: Callable[[int], View]) -> Tensor:
+    """Count for each row [N] the keyframes that saw a surface there, less those that saw past."""
+    votes = torch.zeros_like(scene.anchors)
+    for keyframe in keyframes:
+        seen = sight(scene, view_of(keyframe), scene.world_from_anchors[keyframe])
+        votes[seen.on_surface] += 1
+        votes[seen.floating] -= 1
+    return votes
+
+
+def missing_detail(
+    image: Tensor, view: View, exposure: Tensor, count: int, rng: np.random.Generator
+) -> Gaussians:
+    """Return about `count` small Gaussians, in the view's frame, where a render is most wrong."""
+    error = (expose(image[RGB], exposure).clamp(0, 1) - view.color / 255).abs().mean(dim=0)
+    need = error * (view.visible & (error > _LEAST_ERROR))
+    # Drawn by lot, or overlapping views would all pick the same few spots.
+    lots = torch.from_numpy(rng.random(need.shape, np.float32)).to(need.device)
+    chosen = lots * need.sum() < need * count * _SPACING**2
+    # On the map's own surface if it has one, which is less noisy than one view's depth.
+    surface = 0.995 * image[DEPTH] / image[ALPHA].clamp(min=0.1)
+    added = seed(
+        view,
+        exposure,
+        chosen,
+        _SPACING,
+        view.dense_depth().where(unexplained(image, view), surface),
+    )
+    added[:, LOGIT_OPACITY] = _LOGIT_OPACITY
+    return added

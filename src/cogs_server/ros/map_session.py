@@ -1,0 +1,91 @@
+"""A running server's result folder."""
+
+import threading
+import time
+from pathlib import Path
+
+import torch
+
+from cogs_core.settings import Settings
+from cogs_server.export.folder import EXPORTS, IN_USE, RESULT, STORE, publish, replacing
+from cogs_server.export.origins import migrate_report
+from cogs_server.map.components import fix_numbers
+from cogs_server.map.store import Store
+from cogs_server.server import Server
+
+_DEFAULT = Path("cogs-maps")
+
+
+def choose_folder(out: str) -> Path:
+    """Without `out`, take the latest map if its server did not stop well, and else a new one."""
+    if out:
+        return Path(out).expanduser().absolute()
+    latest = max(_DEFAULT.glob("????-??-??_??-??-??"), key=_last_written, default=None)
+    is_open = latest is not None and (latest / IN_USE).exists()
+    return (latest if latest and is_open else _DEFAULT / _time_label()).absolute()
+
+
+class Archive:
+    """Holds the server of the present map. Another thread may `receive` and ask what it `holds`."""
+
+    def __init__(self, folder: Path, settings: Settings, device: torch.device) -> None:
+        self.folder, self._settings, self._device = folder, settings, device
+        self._swapping = threading.Lock()
+        self._open()
+
+    def receive(self, data: bytes, robot: str) -> None:
+        with self._swapping:
+            self.server.receive(data, robot)
+
+    def holds(self, digest: str) -> bool:
+        with self._swapping:
+            return self.store.holds(digest)
+
+    @property
+    def is_resetting(self) -> bool:
+        return self._swapping.locked()
+
+    def save(self) -> None:
+        """Export all that is merged."""
+        with replacing(self.folder, EXPORTS) as draft:
+            self.server.export(draft)
+
+    def reset(self) -> Path | None:
+        """Begin an empty map, and return the folder that the old one has moved to, if any."""
+        with self._swapping:
+            if not self.store.keyframes():
+                return None
+            self.server.merge(final=True)
+            self.save()
+            aside = self.folder / f"before-{_time_label()}"
+            aside.mkdir()
+            self.store.close()
+            try:
+                publish(self.folder, aside, RESULT)
+            finally:
+                self._open()
+        return aside
+
+    def close(self) -> bool:
+        """Save the map, and tell whether there was one. An empty store is not left behind."""
+        if filled := bool(self.store.keyframes() or self.store.traffic()):
+            self.server.merge(final=True)
+            self.save()
+        self.store.close()
+        if not filled:
+            (self.folder / STORE).unlink()
+        return filled
+
+    def _open(self) -> None:
+        self.store = Store(self.folder / STORE, write=True)
+        migrate_report(self.store, self.folder)
+        fix_numbers(self.store)
+        self.server = Server(self.store, self._settings, self._device)
+
+
+def _last_written(folder: Path) -> float:
+    return folder.stat().st_mtime
+
+
+def _time_label() -> str:
+    return time.strftime("%Y-%m-%d_%H-%M-%S")

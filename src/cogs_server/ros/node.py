@@ -1,0 +1,191 @@
+"""The server's main thread: it merges, refines and publishes in turn, and answers services."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from cogs_msgs.srv import Refine, Render, Reset, Save
+from rclpy.node import Node
+
+from cogs_core.devices import set_up_device
+from cogs_core.errors import InputError
+from cogs_core.geometry import poses
+from cogs_core.optimisation.images import photograph
+from cogs_core.ros.conversions import from_pose
+from cogs_core.ros.images import Message, lens_of
+from cogs_core.ros.parameters import configured_node
+from cogs_core.ros.process import Process, executor_of
+from cogs_server.export.folder import DRAFT, STORE, occupying, refuse_to_overwrite
+from cogs_server.loop_closure.place_recognition import load_model
+from cogs_server.ros import map_messages
+from cogs_server.ros.map_session import Archive, choose_folder
+from cogs_server.ros.publishers import Displays
+from cogs_server.ros.receiver import Link
+from cogs_server.ros.settings import ServerSettings
+
+_BETWEEN_MERGES = 0.25  # seconds that refinement gets while keyframes keep coming
+_PUBLISHING_SHARE = 0.1  # of the time, at most
+_QUIET, _MAX_LINGER = 2.0, 15.0  # seconds; agents that stop with the server send their last submaps
+_RETRY = 3.0  # seconds after a failure of the disk
+_EMPTY = "The map is empty. Wait for a robot's first keyframes."
+
+
+def run() -> None:
+    process = Process()
+    node, settings = configured_node("cogs_server", ServerSettings)
+    folder = choose_folder(settings.out)
+    if not (folder / STORE).exists():
+        refuse_to_overwrite(folder, remedy=f"Its {STORE} is lost. Choose another `out`.")
+    if (folder / DRAFT / STORE).exists():  # finishing it later would drop what robots send now
+        raise InputError(
+            f"{folder} holds an interrupted run. Finish that, or remove {folder / DRAFT}."
+        )
+    device = set_up_device(settings.device, settings.threads)
+    load_model(settings.loops.model)  # before there is a store to leave behind
+    with occupying(folder, marks_failure=True):
+        archive, log = Archive(folder, settings, device), node.get_logger()
+        if keyframes := len(archive.store.keyframes()):
+            log.info(f"Carrying on from {keyframes} stored keyframes.")
+        displays = Displays(node, settings, archive.store)
+        link_node = Node("cogs_server_link", start_parameter_services=False)
+        link = Link(link_node, archive, displays)
+        server = ServerNode(node, process, archive, displays, link, settings)
+        log.info(f"Waiting for robots. The map goes to {folder}")
+        with process.spinning(link_node):
+            executor = executor_of(node)
+            while process.running:
+                executor.spin_once(timeout_sec=0 if server.work() else 0.05)
+            log.info("Saving, once the robots have sent the rest.")
+            link.wait_for_quiet(_QUIET, _MAX_LINGER)
+        log.info(f"Saved {folder}" if archive.close() else "There was no map to save.")
+
+
+class ServerNode:
+    def __init__(
+        self,
+        node: Node,
+        process: Process,
+        archive: Archive,
+        displays: Displays,
+        link: Link,
+        settings: ServerSettings,
+    ) -> None:
+        self._process, self._archive, self._displays, self._link = process, archive, displays, link
+        self._period, self._log = settings.publish_period, node.get_logger()
+        self._merge_at = self._publish_at = self._retry_at = 0.0
+        self._steps, self._published = 0, (0, 0)
+        node.create_service(Refine, "/cogs/refine", self._refine)
+        node.create_service(Save, "/cogs/save", self._save)
+        node.create_service(Reset, "/cogs/reset", self._reset)
+        node.create_service(Render, "/cogs/render", self._render)
+
+    def work(self) -> bool:
+        """Do the most urgent job, and tell whether there was one."""
+        server, now = self._archive.server, time.monotonic()
+        if now < self._retry_at:
+            return False
+        with self._outlasting_the_disk():
+            if now >= self._publish_at and self._progress() != self._published:
+                self._publish()
+            elif server.has_news and (now >= self._merge_at or not server.steps_left):
+                self._merge()
+            elif server.refine():
+                self._steps += 1
+            else:
+                return False
+        return True
+
+    @contextmanager
+    def _outlasting_the_disk(self) -> Iterator[None]:
+        """What failed was rolled back, and is tried again."""
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            self._link.note_disk_fault(error)
+            self._published, self._retry_at = (-1, -1), time.monotonic() + _RETRY
+
+    def _progress(self) -> tuple[int, int]:
+        return self._steps, self._archive.server.bytes_received.total()
+
+    def _merge(self, final: bool = False) -> None:
+        before, self._link.merging = self._joined(), True
+        try:
+            self._archive.server.place_keyframes()
+            self._displays.show_poses(self._archive.store)
+            self._archive.server.fuse_submaps(final)
+        except sqlite3.Error:
+            self._archive.server.has_news = True
+            raise
+        finally:
+            self._link.merging, self._merge_at = False, time.monotonic() + _BETWEEN_MERGES
+        self._published = -1, -1
+        if (joined := self._joined()) != before:
+            self._log.info(f"In the map: {', '.join(joined)}")
+
+    def _joined(self) -> list[str]:
+        frame, robots = self._displays.map_frame, self._displays.robots
+        return sorted(robot for robot, where in robots.items() if where.shown.frame == frame)
+
+    def _publish(self) -> None:
+        start, self._published = time.monotonic(), self._progress()
+        self._archive.server.commit()
+        self._displays.show_map(self._archive.store)
+        self._publish_at = start + max(self._period, (time.monotonic() - start) / _PUBLISHING_SHARE)
+
+    def _refine(self, request: Refine.Request, response: Refine.Response) -> Refine.Response:
+        start = self._steps
+        with self._outlasting_the_disk():
+            self._merge()
+            if request.steps:
+                self._archive.server.refine_further(request.steps)
+            # Counted, since robots that keep driving would keep the plan from ever ending.
+            end = start + self._archive.server.steps_left
+            while self._steps < end and self._process.running and self.work():
+                pass
+            self._publish()
+        response.steps_taken = self._steps - start
+        return response
+
+    def _save(self, request: Save.Request, response: Save.Response) -> Save.Response:
+        with _answering(response):
+            self._merge(final=True)
+            if not self._displays.shown:
+                raise InputError(_EMPTY)
+            self._archive.save()
+            response.folder = str(self._archive.folder)
+        return response
+
+    def _reset(self, request: Reset.Request, response: Reset.Response) -> Reset.Response:
+        with _answering(response):
+            response.folder = str(self._archive.reset() or "")
+            self._displays.clear()
+        return response
+
+    def _render(self, request: Render.Request, response: Render.Response) -> Render.Response:
+        with _answering(response):
+            if self._displays.merged is None:
+                raise InputError(_EMPTY)
+            shown, scene = self._displays.merged
+            lens = (
+                lens_of(request.camera)
+                if request.camera.width
+                else shown.component.keyframes[0].lens
+            )
+            pose = poses.invert(shown.frame_from_world) @ from_pose(request.pose)
+            color, depth = photograph(scene, pose, lens)
+            header = self._displays.header(shown.frame)
+            response.color = map_messages.image(header, color, "rgb8")
+            response.depth = map_messages.image(header, np.where(depth > 0, depth, np.nan), "32FC1")
+        return response
+
+
+@contextmanager
+def _answering(response: Message) -> Iterator[None]:
+    """A request that cannot be met gets the reason, and does not end the server."""
+    try:
+        yield
+        response.success = True
+    except (InputError, OSError, sqlite3.Error) as error:
+        response.message = str(error)

@@ -1,0 +1,158 @@
+"""The part of the server that never waits for the map: reception, TF, status and diagnostics."""
+
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache, partial
+
+from cogs_msgs.msg import Acknowledgement, Chunk, RobotStatus, Status
+from rclpy.duration import Duration
+from rclpy.node import Node
+from rclpy.publisher import Publisher
+
+from cogs_core.errors import InputError
+from cogs_core.ros import names, qos
+from cogs_core.ros.health import NETWORK_ADVICE, Health, Problem, Recent
+from cogs_core.ros.process import every
+from cogs_core.ros.tf import Broadcaster
+from cogs_core.wire import delivery
+from cogs_server.map.frame_tree import Whereabouts
+from cogs_server.ros.map_session import Archive
+from cogs_server.ros.publishers import Displays
+from cogs_server.ros.robot_registry import SILENCE, Roster
+
+_STATUS = "/cogs/status"
+_TF_PERIOD = 0.1
+_TF_LEAD = Duration(seconds=0.3)  # stamped ahead, so that lookups need not wait for the next one
+_LEASE = 30.0  # seconds for which DDS may still list a server that was killed
+
+
+class Link:
+    def __init__(self, node: Node, archive: Archive, displays: Displays) -> None:
+        self.merging, self.faults = False, Recent(SILENCE)
+        self._node, self._archive, self._displays = node, archive, displays
+        self._receiver, self._roster = delivery.Receiver(), Roster()
+        self._strangers, self._alone_at = Recent(SILENCE), time.monotonic()
+        self._answers = cache(self._create_answers)
+        self._tf = Broadcaster(node)
+        self._status = node.create_publisher(Status, _STATUS, qos.LATCHED)
+        node.create_subscription(Chunk, names.CHUNKS, self._take, qos.DELIVERY)
+        every(node, _TF_PERIOD, self._publish_tf)
+        every(node, 0.2, self._publish_status)
+        Health(node, "cogs/server", self._problems, self._figures)
+
+    def wait_for_quiet(self, seconds: float, at_most: float) -> None:
+        """Go on receiving until no robot has sent anything for `seconds`."""
+        start = time.monotonic()
+        while (robots := self._roster.robots.values()) and time.monotonic() < min(
+            max(start, *(each.sent_at for each in robots)) + seconds, start + at_most
+        ):
+            time.sleep(0.05)
+
+    def note_disk_fault(self, error: Exception) -> None:
+        self.faults.note(
+            f"Cannot write {self._archive.folder}: {error}. What is stored is intact, and robots "
+            "keep the rest. Free some disk space."
+        )
+
+    def _take(self, chunk: Chunk) -> None:
+        if self._archive.is_resetting:
+            return  # the robot will send it again
+        offset = (
+            self._node.get_clock().now().nanoseconds - chunk.sent.nanosec
+        ) / 1e9 - chunk.sent.sec
+        is_new = chunk.robot not in self._roster.robots
+        try:
+            robot = self._roster.hear(chunk.robot, chunk.sender, offset, chunk.total > 0)
+        except InputError as error:
+            self._strangers.note(f"Refused data: {error}")
+            return
+        if is_new:
+            self._node.get_logger().info(f"Robot {chunk.robot} has appeared.")
+        if chunk.sender not in self._displays.live_sessions:
+            server, live = self._archive.server, {r.session for r in self._roster.robots.values()}
+            server.live_sessions = self._displays.live_sessions = live
+            server.has_news = True
+        answer = Acknowledgement(sender=chunk.sender, serial=chunk.serial, message=chunk.message)
+        try:
+            if chunk.last_stored and not self._archive.holds(chunk.last_stored):
+                answer.lacks = chunk.last_stored
+            if chunk.total:
+                store = partial(self._archive.receive, robot=chunk.robot)
+                answer.stored = self._receiver.take(
+                    (chunk.robot, chunk.sender), piece_of(chunk), store
+                )
+        except InputError as error:
+            answer.refusal = str(error)
+            robot.refusals.note(f"Refused data from {chunk.robot}: {error}")
+        except sqlite3.Error as error:
+            self.note_disk_fault(error)
+            return
+        self._answers(chunk.robot).publish(answer)
+
+    def _located(self) -> dict[str, Whereabouts]:
+        """Leave out the robots of a stored map that are off, or have restarted since."""
+        sessions = {name: robot.session for name, robot in self._roster.robots.items()}
+        placed = self._displays.robots.items()
+        return {name: at for name, at in placed if at.keyframe.session == sessions.get(name)}
+
+    def _create_answers(self, robot: str) -> Publisher:
+        topic = names.robot_topic(robot, "acknowledgements")
+        return self._node.create_publisher(Acknowledgement, topic, qos.DELIVERY)
+
+    def _publish_tf(self) -> None:
+        stamp = (self._node.get_clock().now() + _TF_LEAD).to_msg()
+        for shown, keyframe, frame_from_odom in self._located().values():
+            if (odom := keyframe.grounding.odom_frame) != self._displays.map_frame:
+                self._tf.send(stamp, shown.frame, odom, frame_from_odom)
+
+    def _publish_status(self) -> None:
+        server, shown, located = self._archive.server, self._displays.shown, self._located()
+        status = Status(components=len(shown), gaussians=self._displays.gaussians)
+        status.header.stamp = self._node.get_clock().now().to_msg()
+        status.merging, status.steps_left = server.has_news or self.merging, server.steps_left
+        status.folder = str(self._archive.folder)
+        for name, heard in sorted(self._roster.robots.items()):
+            robot = RobotStatus(name=name, keyframes=self._displays.keyframes[name])
+            robot.frame_id = located[name].shown.frame if name in located else ""
+            robot.joined = robot.frame_id == self._displays.map_frame
+            robot.bytes_received = server.bytes_received[name]
+            robot.seconds_silent = time.monotonic() - heard.sent_at
+            status.robots.append(robot)
+        self._status.publish(status)
+
+    def _problems(self) -> Iterator[Problem]:
+        yield from (*self.faults, *self._strangers, *self._roster.problems())
+        yield from (Problem(text, stops_work=False) for text in self._archive.server.problems())
+        if self._node.count_publishers(_STATUS) == 1:
+            self._alone_at = time.monotonic()
+        elif time.monotonic() - self._alone_at > _LEASE:
+            yield Problem("Two servers share this ROS domain, and each misses data. Stop one.")
+        if not (self._roster.robots and self._archive.server.bytes_received):
+            agents = self._node.count_publishers(names.CHUNKS)
+            advice = "See the agents' logs." if agents else f"Start an agent. {NETWORK_ADVICE}"
+            yield Problem(f"No robot has sent anything on {names.CHUNKS}. {advice}", False)
+        users = Counter([self._displays.map_frame])
+        for name, (shown, keyframe, _) in self._located().items():
+            users[keyframe.grounding.odom_frame] += 1
+            if shown.frame != self._displays.map_frame:
+                yield Problem(
+                    f"Robot {name} is not joined. Let it see what others have seen.", False
+                )
+        for frame in (frame for frame, count in users.items() if count > 1):
+            yield Problem(f"The frame {frame} is used twice. Give each robot its own odom_frame.")
+
+    def _figures(self) -> dict[str, int]:
+        return {
+            "robots": len(self._roster.robots),
+            "components": len(self._displays.shown),
+            "gaussians": self._displays.gaussians,
+            "refinement steps left": self._archive.server.steps_left,
+        }
+
+
+def piece_of(chunk: Chunk) -> delivery.Chunk:
+    return delivery.Chunk(
+        chunk.serial, chunk.message, chunk.position, chunk.total, bytes(chunk.data)
+    )
