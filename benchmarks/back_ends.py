@@ -122,7 +122,7 @@ def refine_plainly(scene, views, wanted):
 
 def compare(device):
     room = Room()
-    frames = [room.photograph(LENS.pinhole, pose) for pose in PATH]
+    frames = [room.render_frame(LENS.pinhole, pose) for pose in PATH]
     sides = [(each, [View.of(frame, LENS, each) for frame in frames]) for each in (CPU, device)]
     blocks = seeded_blocks(sides[0][1])
 

@@ -9,7 +9,7 @@ import numpy as np
 from cogs_agent.preprocessing.images import preprocess
 from cogs_core.calibration.check import CalibrationCheck
 from cogs_core.devices import set_up_device
-from cogs_core.registration.pyramid import Planes
+from cogs_core.registration.pyramid import ImagePair
 from cogs_core.settings import Tracking
 from cogs_tools.recordings import open_recording
 from common import parser_of_sets, print_header, print_row, robots_of
@@ -29,13 +29,13 @@ def samples_of(robot):
     for capture in recording.captures():
         if not samples or capture.stamp - samples[-1][0] >= 0.3:
             frame = preprocess(recording.decode(capture), recording.lens, Tracking())
-            samples.append((capture.stamp, Planes.of(frame, recording.lens.pinhole)))
+            samples.append((capture.stamp, ImagePair.of(frame, recording.lens.pinhole)))
     return samples
 
 
-def with_fault(planes, focal=1.0, scale=1.0, baseline=0.0):
+def with_fault(images, focal=1.0, scale=1.0, baseline=0.0):
     """Falsify the focal length, or take depth from aside and at 1 / `scale` of the focal length."""
-    camera, intensity, inverse_depth = planes
+    camera, intensity, inverse_depth = images
     v, u = np.nonzero(inverse_depth)
     column = np.rint(u + baseline * camera.fx * inverse_depth[v, u]).astype(int)
     aside = np.zeros((camera.height, 2 * camera.width), np.float32)
@@ -43,13 +43,13 @@ def with_fault(planes, focal=1.0, scale=1.0, baseline=0.0):
     shrink = cv2.getRotationMatrix2D((camera.cx, camera.cy), 0, 1 / scale)
     inverse_depth = cv2.warpAffine(aside, shrink, camera.size, flags=cv2.INTER_NEAREST)
     camera = replace(camera, fx=focal * camera.fx, fy=focal * camera.fy)
-    return Planes(camera, intensity, inverse_depth)
+    return ImagePair(camera, intensity, inverse_depth)
 
 
 def seconds_to_refuse(samples, **fault):
     check = CalibrationCheck(with_fault(samples[0][1], **fault).camera)
-    for stamp, planes in samples:
-        check.offer(stamp, with_fault(planes, **fault))
+    for stamp, images in samples:
+        check.offer(stamp, with_fault(images, **fault))
         check.test_offered()
         if check.fault:
             return stamp - samples[0][0]

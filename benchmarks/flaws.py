@@ -13,7 +13,7 @@ import numpy as np
 
 from cogs_core.devices import set_up_device
 from cogs_core.geometry.lens import Lens
-from cogs_core.optimisation.images import photograph
+from cogs_core.optimisation.images import render_view
 from cogs_core.settings import Refinement, Settings
 from cogs_server.export.folder import STORE
 from cogs_server.map.store import Store
@@ -44,9 +44,9 @@ def true_psnr(out, room, device):
     """Compare pinhole renders at the held-out frames with the room, after one overall gain."""
     with closing(Store(out / STORE)) as store:
         shots = plan_shots(store, 10, device)
-    drawn = np.array([photograph(s.scene, s.world_from_camera, Lens.of(CAMERA))[0] for s in shots])
+    drawn = np.array([render_view(s.scene, s.world_from_camera, Lens.of(CAMERA))[0] for s in shots])
     paths = [route(int(shot.robot), FRAMES)[round(shot.stamp * FRAME_RATE)] for shot in shots]
-    true = np.array([room.photograph(CAMERA, pose).color for pose in paths])
+    true = np.array([room.render_frame(CAMERA, pose).color for pose in paths])
     write_picture(out / "renders.jpg", np.vstack([np.hstack(x[1::3]) for x in (drawn, true)]))
     drawn = (drawn * (true.mean() / drawn.mean())).clip(0, 255).round().astype(np.uint8)
     return np.mean([cv2.PSNR(*pair) for pair in zip(drawn, true, strict=True)])

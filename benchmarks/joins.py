@@ -13,11 +13,11 @@ from cogs_core.geometry import poses
 from cogs_core.settings import Settings, Submaps
 from cogs_core.wire.messages import KeyframeMessage, decode
 from cogs_server.loop_closure.detection import LoopFinder
-from cogs_server.loop_closure.global_registration import Bridger
-from cogs_server.loop_closure.map_merging import join_segments
+from cogs_server.loop_closure.global_registration import GlobalRegistration
+from cogs_server.loop_closure.map_merging import merge_segments
 from cogs_server.loop_closure.scale import ScaleCheck
-from cogs_server.loop_closure.verifier import Jury
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.loop_closure.verifier import MultiViewVerifier
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import by_segment
 from cogs_server.map.store import Store
 from cogs_tools.evaluation.trajectories import truth_at
@@ -59,11 +59,11 @@ def outcome(a, b, same_place):
     """Return whether appearance alone joins two pieces, and then `apart`, `joined` or `wrong`."""
     both = {each.id: each for each in a + b}
     loops = finder.find(a + b, both, {each.segment: each.segment for each in a + b})
-    components = join_segments(both, loops, jury, SETTINGS.loops.loops_to_join)
+    components = merge_segments(both, loops, verifier, SETTINGS.loops.loops_to_join)
     if not (by_appearance := len(components) == 1):
         descriptors = store.descriptors(SETTINGS.loops.model)
         loops += bridger.find(components, both, loops, descriptors)
-        components = join_segments(both, loops, jury, SETTINGS.loops.loops_to_join)
+        components = merge_segments(both, loops, verifier, SETTINGS.loops.loops_to_join)
     if len(components) > 1:
         return False, "apart"
     ours, theirs = a[0].id, b[0].id
@@ -73,7 +73,7 @@ def outcome(a, b, same_place):
 
 
 def cubes_of(piece):
-    points = [poses.transform(truth[k.id], surfaces.full(k).sparse_points) for k in piece]
+    points = [poses.transform(truth[k.id], pyramids.full(k).sparse_points) for k in piece]
     return set(map(tuple, np.floor(np.concatenate(points) / CUBE + 0.37).astype(int)))
 
 
@@ -84,12 +84,18 @@ if __name__ == "__main__":
         for place, each in enumerate(sets):
             for source in robots_of(each):
                 truths |= track_pieces(source, place, store, device)
-        keyframes, surfaces = store.keyframes(), Surfaces(store)
+        keyframes, pyramids = store.keyframes(), PyramidCache(store)
         truth = {key: truths[each.robot, each.frame] for key, each in keyframes.items()}
-        surfaces.know(keyframes)
+        pyramids.know(keyframes)
         scales = ScaleCheck(store, SETTINGS.loops.scale_tolerance)
-        finder, jury = LoopFinder(store, surfaces, scales, SETTINGS.loops, device), Jury(surfaces)
-        bridger, pieces = Bridger(surfaces, jury), list(by_segment(keyframes.values()).values())
+        finder, verifier = (
+            LoopFinder(store, pyramids, scales, SETTINGS.loops, device),
+            MultiViewVerifier(pyramids),
+        )
+        bridger, pieces = (
+            GlobalRegistration(pyramids, verifier),
+            list(by_segment(keyframes.values()).values()),
+        )
         cubes, tally = [cubes_of(piece) for piece in pieces], defaultdict(Counter)
         for (i, a), (j, b) in combinations(enumerate(pieces), 2):
             same_place = a[0].robot.split()[0] == b[0].robot.split()[0]

@@ -9,7 +9,7 @@ from cogs_core.devices import set_up_device
 from cogs_core.geometry import poses
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.registration.features import detect_features, estimate_pose
-from cogs_core.registration.pyramid import Surface
+from cogs_core.registration.pyramid import Pyramid
 from cogs_server.loop_closure.two_view import compare, verify
 from cogs_tools.evaluation.trajectories import truth_at
 from cogs_tools.evaluation.truth import read_truth
@@ -27,10 +27,10 @@ def views_of(robot):
     captures = list(recording.captures())
     truth, known = truth_at(np.array([each.stamp for each in captures]), *read_truth(recording))
     for number in np.flatnonzero(known)[:: len(recording) // VIEWS_PER_ROBOT]:
-        surface = Surface.of(
+        pyramid = Pyramid.of(
             recording.lens.undistort(recording.decode(captures[number])), recording.lens.pinhole
         )
-        yield surface, detect_features(surface), truth[number]
+        yield pyramid, detect_features(pyramid), truth[number]
 
 
 def group_of(a, b):

@@ -11,9 +11,9 @@ from cogs_core.frame import is_nth
 from cogs_core.geometry import poses
 from cogs_core.settings import Settings
 from cogs_server.export.folder import STORE
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.store import Store
-from cogs_server.pose_graph.back_end import Placer
+from cogs_server.pose_graph.back_end import BackEnd
 from cogs_server.server import Server
 from cogs_tools.recordings import open_recordings
 from common import robots_of
@@ -40,8 +40,8 @@ class Replay:
                 for data in agent.outbox:
                     server.receive(data)
             self.keyframes = store.keyframes()
-            (surfaces := Surfaces(store)).know(self.keyframes)
-            self.loops = Placer(store, surfaces, Settings(), device).find_loops(self.keyframes, {})
+            (pyramids := PyramidCache(store)).know(self.keyframes)
+            self.loops = BackEnd(store, pyramids, Settings(), device).find_loops(self.keyframes, {})
 
     def run(self, name, settings, loops=None):
         """Return a result folder. `loops` take the place of those that passed verification."""
@@ -50,7 +50,7 @@ class Replay:
         shutil.copy(self._out / STORE, result)
         with closing(Store(result / STORE)) as store:
             server = Server(store, settings, self._device)
-            server.placer.find_loops = lambda *_: self.loops if loops is None else loops
+            server.back_end.find_loops = lambda *_: self.loops if loops is None else loops
             server.merge(final=True)
             while server.refine():
                 pass

@@ -21,10 +21,10 @@ from cogs_core.ros import names, qos
 from cogs_core.settings import Loops, Settings
 from cogs_core.wire import delivery
 from cogs_core.wire.messages import KeyframeMessage, decode
-from cogs_server.loop_closure.map_merging import join_segments
+from cogs_server.loop_closure.map_merging import merge_segments
 from cogs_server.loop_closure.two_view import compare
-from cogs_server.loop_closure.verifier import Jury
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.loop_closure.verifier import MultiViewVerifier
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import among
 from cogs_server.map.store import Store
 from cogs_server.ros.receiver import piece_of
@@ -75,7 +75,7 @@ def through_nodes(sources, out, rate):
         if sum(robot.joined for robot in status.robots) == len(sources):
             joined.append(time.monotonic())
 
-    receiver = delivery.Receiver()
+    receiver = delivery.Reassembler()
     with ExitStack() as stack:
         hosts = {s: stack.enter_context(namespace(2 + i)) for i, s in enumerate(sources)}
         fleet = stack.enter_context(local_fleet(out.parent, discovery="SUBNET"))
@@ -95,11 +95,11 @@ def through_nodes(sources, out, rate):
 
 def deciding_keyframes(store):
     """Return the first that overlaps another robot's, and the first with which loops suffice."""
-    keyframes, placements, surfaces = store.keyframes(), store.placements(), Surfaces(store)
+    keyframes, estimates, pyramids = store.keyframes(), store.estimates(), PyramidCache(store)
 
     def overlap(a, b):
-        b_from_a = poses.invert(placements[b.id].refined) @ placements[a.id].refined
-        counts = compare(surfaces.coarsest(a), surfaces.coarsest(b), b_from_a, 0.06)
+        b_from_a = poses.invert(estimates[b.id].refined) @ estimates[a.id].refined
+        counts = compare(pyramids.coarsest(a), pyramids.coarsest(b), b_from_a, 0.06)
         return counts.matched / counts.sampled
 
     def overlaps(new):
@@ -109,8 +109,8 @@ def deciding_keyframes(store):
     def joins(new):
         held = {key: each for key, each in keyframes.items() if key <= new.id}
         loops = among(store.constraints("loop"), held)
-        surfaces.know(held)
-        groups = join_segments(held, loops, Jury(surfaces), Loops().loops_to_join)
+        pyramids.know(held)
+        groups = merge_segments(held, loops, MultiViewVerifier(pyramids), Loops().loops_to_join)
         robots = {each.robot for each in keyframes.values()}
         return any({held[key].robot for key in group} == robots for group in groups)
 

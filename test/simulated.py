@@ -9,7 +9,7 @@ import torch
 
 from cogs_agent.agent import Agent
 from cogs_core.geometry.lens import Lens
-from cogs_core.registration.pyramid import Surface
+from cogs_core.registration.pyramid import Pyramid
 from cogs_core.settings import Settings
 from cogs_core.wire.messages import decode
 from cogs_server.map.components import read_tracks
@@ -27,7 +27,7 @@ room = cache(Room)
 @cache
 def frames(robot, seed=0):
     path = route(robot, FRAMES)
-    return [room(seed).photograph(CAMERA, pose, i / 30) for i, pose in enumerate(path)]
+    return [room(seed).render_frame(CAMERA, pose, i / 30) for i, pose in enumerate(path)]
 
 
 @cache
@@ -51,8 +51,8 @@ def unaligned(frame, scale, baseline):
     return replace(frame, depth=np.divide(1, nearness, out=nearness, where=nearness > 0))
 
 
-def surface(world_from_camera, seed=0, camera=CAMERA):
-    return Surface.of(room(seed).photograph(camera, world_from_camera), camera)
+def pyramid(world_from_camera, seed=0, camera=CAMERA):
+    return Pyramid.of(room(seed).render_frame(camera, world_from_camera), camera)
 
 
 def drive(name, numbered_frames, settings=None, lens=LENS):

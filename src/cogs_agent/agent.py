@@ -8,14 +8,14 @@ from collections import deque
 import numpy as np
 import torch
 
-from cogs_agent.odometry.local_map import Glance
-from cogs_agent.odometry.odom_frame import Bearings, Odometry
-from cogs_agent.odometry.temporal_calibration import Timing
-from cogs_agent.odometry.tracker import Tracked, Tracker
-from cogs_agent.preprocessing.clock import SteadyClock
+from cogs_agent.odometry.local_map import PreprocessedFrame
+from cogs_agent.odometry.odom_frame import AuxiliaryReadings, Odometry
+from cogs_agent.odometry.temporal_calibration import TemporalCalibration
+from cogs_agent.odometry.tracker import Tracker, TrackingResult
+from cogs_agent.preprocessing.clock import MonotonicClock
 from cogs_agent.preprocessing.images import apply_mask, preprocess
 from cogs_agent.submaps.keyframe_quality import KeyframeQuality
-from cogs_agent.submaps.keyframes import Keyframe, Keyframes, Snapshot
+from cogs_agent.submaps.keyframes import KeyframeCandidate, KeyframeSelector, SelectedKeyframe
 from cogs_agent.submaps.mapper import Mapper, Task
 from cogs_agent.submaps.standstill import Standstill
 from cogs_core.calibration.check import CalibrationCheck
@@ -24,15 +24,15 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.lens import Lens
 from cogs_core.geometry.poses import Pose
 from cogs_core.registration.deskew import Shutter
-from cogs_core.registration.pyramid import Planes
+from cogs_core.registration.pyramid import ImagePair
 from cogs_core.settings import Settings
 from cogs_core.wire import messages
 from cogs_core.wire.messages import FrameReport, FramesMessage, Located, Message, SegmentId
 
-_PATIENCE = 0.12  # seconds without a tracked frame after which the old model is given up
-_PATIENCE_ON_WHEELS = 0.5  # wheel odometry keeps the model within reach for longer
+_TIMEOUT = 0.12  # seconds without a tracked frame after which the old model is given up
+_TIMEOUT_ON_WHEELS = 0.5  # wheel odometry keeps the model within reach for longer
 _REPORTS_PER_MESSAGE = 30
-_NO_BEARINGS = Bearings()
+_NO_READINGS = AuxiliaryReadings()
 
 
 class Agent:
@@ -55,12 +55,12 @@ class Agent:
     ) -> None:
         messages.check_robot_name(robot)
         self.outbox, self.may_map = deque() if outbox is None else outbox, True
-        self.clock, self.odometry = SteadyClock(), Odometry(odom_frame)
+        self.clock, self.odometry = MonotonicClock(), Odometry(odom_frame)
         self._settings, self._mapper = settings.tracking, Mapper(settings, device, self._send)
         self._submap_size = settings.submaps.keyframes
         self._segment = SegmentId(robot, session or secrets.token_hex(8), 0)
-        self._unsent: deque[Keyframe] = deque()
-        self._keyframes = Keyframes(self._segment, self._unsent.append)
+        self._unsent: deque[SelectedKeyframe] = deque()
+        self._keyframes = KeyframeSelector(self._segment, self._unsent.append)
         self._standstill = Standstill(0.0)
         self._reports: list[FrameReport] = []
         self.change_lens(lens)
@@ -69,7 +69,7 @@ class Agent:
         """Take the next frames as those of another camera, in a new segment."""
         self._lens = apply_mask(lens, self._settings)
         self._tracker: Tracker | None = None
-        self._timing, self._quality = Timing(), KeyframeQuality()
+        self._temporal_calibration, self._quality = TemporalCalibration(), KeyframeQuality()
         self._calibration = CalibrationCheck(lens.raw) if self._settings.check_calibration else None
 
     @property
@@ -82,25 +82,29 @@ class Agent:
         number: int,
         frame: Frame,
         may_be_keyframe: bool = True,
-        bearings: Bearings = _NO_BEARINGS,
-    ) -> Tracked | None:
+        readings: AuxiliaryReadings = _NO_READINGS,
+    ) -> TrackingResult | None:
         """Locate the camera's `number`th frame in the current segment; None if it is lost."""
-        now, wheels = self.clock.tick(frame.stamp), bearings.odom_from_camera
+        now, wheels = self.clock.tick(frame.stamp), readings.odom_from_camera
         frame = preprocess(frame, self._lens, self._settings)
-        planes = Planes.of(frame, self._lens.pinhole)
+        images = ImagePair.of(frame, self._lens.pinhole)
         if self._calibration and self._calibration.wants(now):
-            self._calibration.offer(now, planes)
+            self._calibration.offer(now, images)
         if self.calibration_fault:
             self._tracker, may_be_keyframe = None, False
-        glance = Glance.of(planes, self._shutter(frame), frame.depth_lag)
-        tracked = self._tracker.track(now, planes, glance, wheels) if self._tracker else None
+        preprocessed = PreprocessedFrame.of(images, self._shutter(frame), frame.depth_lag)
+        tracked = self._tracker.track(now, images, preprocessed, wheels) if self._tracker else None
         self._keyframes.release()
-        usable = self._quality.suffices(now, glance.surface, frame.depth_lag) and may_be_keyframe
-        if usable and not tracked and self._should_begin(now, glance, wheels):
+        usable = (
+            self._quality.suffices(now, preprocessed.pyramid, frame.depth_lag) and may_be_keyframe
+        )
+        if usable and not tracked and self._should_begin(now, preprocessed, wheels):
             self._end_segment()
-            self._tracker = Tracker(self._settings, self._timing, now, glance, wheels)
+            self._tracker = Tracker(
+                self._settings, self._temporal_calibration, now, preprocessed, wheels
+            )
             tracked = self._tracker.latest
-        self.odometry.update(now, tracked, bearings)
+        self.odometry.update(now, tracked, readings)
         if not self.may_map or self.calibration_fault:
             self._end_segment()
         if self._standstill.begins(now, tracked.overlap if tracked else None):
@@ -115,8 +119,8 @@ class Agent:
         """Send the keyframes that tracking has taken. None waits for `map`, which may starve."""
         while self._unsent:
             keyframe = self._unsent.popleft()
-            snapshot, submap = keyframe.snapshot, keyframe.number // self._submap_size
-            frame = snapshot.shutter.steady(snapshot.frame, snapshot.lens.pinhole)
+            candidate, submap = keyframe.candidate, keyframe.number // self._submap_size
+            frame = candidate.shutter.deskew(candidate.frame, candidate.lens.pinhole)
             self._send(keyframe.message(submap, frame))
             self._mapper.add(
                 Task(
@@ -124,8 +128,8 @@ class Agent:
                     submap,
                     keyframe.number,
                     frame,
-                    snapshot.lens,
-                    snapshot.segment_from_camera,
+                    candidate.lens,
+                    candidate.segment_from_camera,
                 )
             )
 
@@ -148,14 +152,16 @@ class Agent:
 
     def _shutter(self, frame: Frame) -> Shutter:
         velocity = self._tracker.motion.velocity if self._tracker else np.zeros(6)
-        return self._timing.shutter(velocity, frame.depth_lag)
+        return self._temporal_calibration.shutter(velocity, frame.depth_lag)
 
-    def _should_begin(self, now: float, glance: Glance, wheels: Pose | None) -> bool:
+    def _should_begin(
+        self, now: float, preprocessed: PreprocessedFrame, wheels: Pose | None
+    ) -> bool:
         """Tell whether to give the model up for a frame that does not fit it."""
-        if wheels is None and len(glance.slippery):
+        if wheels is None and len(preprocessed.degenerate):
             return False
-        patience = _PATIENCE if wheels is None else _PATIENCE_ON_WHEELS
-        return self._tracker is None or now - self._tracker.stamp >= patience
+        timeout = _TIMEOUT if wheels is None else _TIMEOUT_ON_WHEELS
+        return self._tracker is None or now - self._tracker.stamp >= timeout
 
     def _end_segment(self) -> None:
         """Send the rest of the segment, if it has begun. The next keyframe begins another."""
@@ -163,10 +169,12 @@ class Agent:
             self.flush()
             last = self._segment
             self._segment = SegmentId(last.robot, last.session, last.number + 1)
-            self._keyframes = Keyframes(self._segment, self._unsent.append)
+            self._keyframes = KeyframeSelector(self._segment, self._unsent.append)
 
     def _consider_as_keyframe(self, number: int, frame: Frame, tracker: Tracker) -> None:
-        snapshot = Snapshot(number, frame, self._lens, tracker.reference, self.odometry.grounding())
+        candidate = KeyframeCandidate(
+            number, frame, self._lens, tracker.reference, self.odometry.priors()
+        )
         is_first = tracker.latest.information is None or (self.may_map and not self._keyframes.last)
         moved_on = tracker.latest.overlap < self._settings.keyframe_overlap
         if is_first or moved_on or self.odometry.wheels_have_slipped():
@@ -174,19 +182,19 @@ class Agent:
             self.odometry.note_keyframe()
             self._standstill = Standstill(tracker.stamp)
             if self.may_map:
-                self._keyframes.add(snapshot)
+                self._keyframes.add(candidate)
         elif self.may_map:
-            self._keyframes.keep_spare(snapshot)
+            self._keyframes.keep_candidate(candidate)
 
     def _close_submap(self) -> None:
         self._keyframes.flush()
         self.send_keyframes()
         self._mapper.close_submap()
 
-    def _report(self, number: int, stamp: float, tracked: Tracked | None) -> None:
+    def _report(self, number: int, stamp: float, tracked: TrackingResult | None) -> None:
         located = None
         if tracked and (keyframe := self._keyframes.last):
-            keyframe_from_segment = poses.invert(keyframe.snapshot.segment_from_camera)
+            keyframe_from_segment = poses.invert(keyframe.candidate.segment_from_camera)
             relative = keyframe_from_segment @ tracked.segment_from_camera
             located = Located(keyframe.number, poses.to_tum(relative).tolist())
         self._reports.append(FrameReport(number, stamp, located))

@@ -8,7 +8,7 @@ from cogs_core.calibration.edges import score_edges
 from cogs_core.frame import Frame
 from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.lens import Lens
-from cogs_core.registration.pyramid import Planes
+from cogs_core.registration.pyramid import ImagePair
 from cogs_core.settings import Settings
 
 
@@ -23,4 +23,4 @@ def load_kernels(device: torch.device) -> None:
         agent.track(number, Frame(number / 30, np.roll(color, number, axis=1), depth, 0.01))
     agent.finish()
     depth[120:240, 180:300] = 0.8  # the calibration check's kernel needs an outline
-    score_edges(Planes.of(Frame(0.0, color, depth), camera), np.zeros(2))
+    score_edges(ImagePair.of(Frame(0.0, color, depth), camera), np.zeros(2))

@@ -13,7 +13,7 @@ from cogs_bringup import plans
 from cogs_core.ros.names import dds_environment
 
 # Seconds after Ctrl-C before launch kills a node, which by default is too soon to send and save.
-_PATIENCE = {"sigterm_timeout": "120", "sigkill_timeout": "30"}
+_TIMEOUT = {"sigterm_timeout": "120", "sigkill_timeout": "30"}
 
 
 def describe(
@@ -51,7 +51,7 @@ def rviz() -> Node:
 
 
 def _node(role: str, parameters: list[plans.Parameters | str], **options: str) -> Node:
-    options |= _PATIENCE | {"package": f"cogs_{role}", "executable": role, "output": "screen"}
+    options |= _TIMEOUT | {"package": f"cogs_{role}", "executable": role, "output": "screen"}
     return Node(parameters=parameters, **options)
 
 

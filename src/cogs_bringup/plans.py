@@ -14,7 +14,7 @@ Parameters = dict[str, str]
 
 def camera_arguments(robot: str, profile: str, serial_no: str, imu: bool) -> dict[str, str]:
     """Return the arguments of realsense2_camera's rs_launch.py."""
-    names.check_robot_name(robot)
+    names.check_topic_name(robot)
     return {
         "camera_name": robot,  # a namespace would not change the frame ids
         "serial_no": f"_{serial_no}" if serial_no else "''",  # the underscore keeps it a string

@@ -9,18 +9,18 @@ from cogs_core.errors import InputError
 
 
 def open_database(
-    path: Path, kind: str, tag: bytes, formats: Sequence[str], write: bool, patience: float
+    path: Path, kind: str, tag: bytes, formats: Sequence[str], write: bool, timeout: float
 ) -> sqlite3.Connection:
     """Open a file of some `kind`, which its four-letter `tag` marks.
 
     `formats` holds the script that makes each format out of the one before. To `write` is to
-    create the file or to bring it up to date, in one transaction. It waits `patience` seconds
+    create the file or to bring it up to date, in one transaction. It waits `timeout` seconds
     for another process that has locked the file.
     """
     uri = f"{path.absolute().as_uri()}?mode={'rwc' if write else 'rw'}"
     # From Python 3.12, threads that share a cached statement get each other's rows.
     db = sqlite3.connect(
-        uri, timeout=patience, uri=True, isolation_level=None, check_same_thread=False,
+        uri, timeout=timeout, uri=True, isolation_level=None, check_same_thread=False,
         cached_statements=0,
     )  # fmt: skip
     with ExitStack() as on_failure:

@@ -19,16 +19,16 @@ from cogs_server.export.result import export
 from cogs_server.fusion.submaps import centre_exposures, fuse
 from cogs_server.fusion.views import Views
 from cogs_server.map.components import Component, read_components, read_scene, write_scene
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Keyframe, present_sessions
 from cogs_server.map.store import Store
-from cogs_server.pose_graph.back_end import Placer
+from cogs_server.pose_graph.back_end import BackEnd
 from cogs_server.refinement.job import Job, reopened
-from cogs_server.refinement.process_group import ALONE, Team
+from cogs_server.refinement.process_group import SINGLE_PROCESS, ProcessGroup
 
 log = logging.getLogger(__name__)
 
-_SECOND_WIND = 0.4  # the progress from which a finished map is refined further
+_WARM_RESTART = 0.4  # the progress from which a finished map is refined further
 
 
 class Server:
@@ -44,12 +44,12 @@ class Server:
         settings: Settings,
         device: torch.device,
         clock: Stopwatch | None = None,
-        team: Team = ALONE,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
-        self._store, self._settings, self._team = store, settings, team
-        self._clock, self._surfaces, self._gallery = (
+        self._store, self._settings, self._group = store, settings, group
+        self._clock, self._pyramids, self._gallery = (
             clock or Stopwatch(),
-            Surfaces(store),
+            PyramidCache(store),
             Gallery(),
         )
         self.bytes_received = Counter({r: each.total() for r, each in store.traffic().items()})
@@ -65,10 +65,10 @@ class Server:
         return sum(job.steps_left for job in list(self._jobs.values()))
 
     def problems(self) -> list[str]:
-        robots = sorted({each.robot for each in list(self.placer.set_aside.values())})
+        robots = sorted({each.robot for each in list(self.back_end.set_aside.values())})
         return (
             self._faults
-            + self.placer.scales.problems()
+            + self.back_end.scales.problems()
             + [
                 f"{robot}: some keyframes could not be placed, and are left out. The log says why."
                 for robot in robots
@@ -99,7 +99,7 @@ class Server:
     def place_keyframes(self) -> None:
         """Do the first half of `merge`, which is all that it takes to join robots."""
         self.has_news = False
-        self._run("merge", lambda: self.placer.place_new_keyframes())
+        self._run("merge", lambda: self.back_end.place_new_keyframes())
 
     def fuse_submaps(self, final: bool = False) -> None:
         """Do the second half of `merge`."""
@@ -108,14 +108,14 @@ class Server:
     def refine_further(self, steps: int | None = None) -> None:
         """Plan to refine the whole map again, by default for as long as the settings say."""
         self.commit()
-        progress = {key: min(share, _SECOND_WIND) for key, share in self._store.progress().items()}
+        progress = {key: min(share, _WARM_RESTART) for key, share in self._store.progress().items()}
         with self._store.transaction():
             self._store.set_progress(progress)
         self.plan(steps)
 
     def plan(self, steps: int | None = None) -> None:
         """Plan the refinement that the store lacks, in `steps` for each component if given."""
-        self._surfaces.know(self._store.keyframes())
+        self._pyramids.know(self._store.keyframes())
         self._jobs = {each.id: self._job(each, steps) for each in read_components(self._store)}
 
     def refine(self) -> bool:
@@ -133,7 +133,7 @@ class Server:
         """Free what only merging needs."""
         if self.steps_left:
             self._view.prepare([each for job in self._jobs.values() for each in job.anchors])
-        self._surfaces.release()
+        self._pyramids.release()
 
     def export(self, folder: Path) -> Report:
         """Write all that is merged, and its reports."""
@@ -142,8 +142,8 @@ class Server:
         return export(self._store, self._gallery, folder, *given)
 
     def _work_on(self, device: torch.device) -> None:
-        self.placer = Placer(self._store, self._surfaces, self._settings, device)
-        self._device, self._view = device, Views(self._store, self._surfaces, device)
+        self.back_end = BackEnd(self._store, self._pyramids, self._settings, device)
+        self._device, self._view = device, Views(self._store, self._pyramids, device)
         self._jobs, self.has_news = {}, True
 
     def _run(self, stage: str, work: Callable[[], object]) -> None:
@@ -153,7 +153,7 @@ class Server:
                 work()
                 return
             except RuntimeError as error:
-                if self._team.size > 1 or self._faults or not is_gpu_full(error):
+                if self._group.size > 1 or self._faults or not is_gpu_full(error):
                     raise
         log.error(OUT_OF_MEMORY)
         self._faults.append(OUT_OF_MEMORY)
@@ -168,7 +168,7 @@ class Server:
 
     def _job(self, component: Component, steps: int | None = None) -> Job:
         settings = self._settings.refinement
-        return Job(self._store, component, self._view, settings, self._device, self._team, steps)
+        return Job(self._store, component, self._view, settings, self._device, self._group, steps)
 
     def _fuse_and_plan(self, final: bool) -> None:
         self._adopt_orphans(final)

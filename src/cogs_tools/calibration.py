@@ -2,24 +2,24 @@
 
 from contextlib import suppress
 
-from cogs_agent.preprocessing.clock import SteadyClock
+from cogs_agent.preprocessing.clock import MonotonicClock
 from cogs_agent.preprocessing.images import apply_mask, preprocess
 from cogs_core.calibration.check import CalibrationCheck
 from cogs_core.errors import InputError
-from cogs_core.registration.pyramid import Planes
+from cogs_core.registration.pyramid import ImagePair
 from cogs_core.settings import Tracking
 from cogs_tools.recordings.recording import Recording
 
 
 def check_calibration(recording: Recording, settings: Tracking) -> CalibrationCheck:
     """Read on until the frames have confirmed or refuted the calibration, or to the end."""
-    lens, clock = apply_mask(recording.lens, settings), SteadyClock()
+    lens, clock = apply_mask(recording.lens, settings), MonotonicClock()
     check = CalibrationCheck(recording.reader.lens.raw)
     for capture in recording.captures():
         if check.wants(now := clock.tick(capture.stamp)):
             with suppress(InputError):  # damage is counted when the frames are mapped
                 frame = preprocess(recording.decode(capture), lens, settings)
-                check.offer(now, Planes.of(frame, lens.pinhole))
+                check.offer(now, ImagePair.of(frame, lens.pinhole))
                 check.test_offered()
             if check.has_passed or check.fault:
                 break

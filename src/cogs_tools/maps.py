@@ -16,13 +16,13 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.lens import Lens
 from cogs_core.geometry.poses import Pose
-from cogs_core.optimisation.images import photograph
+from cogs_core.optimisation.images import render_view
 from cogs_core.registration.dynamic_mask import enlarge
-from cogs_core.registration.pyramid import NORMAL, Surface
+from cogs_core.registration.pyramid import NORMAL, Pyramid
 from cogs_server.export.folder import STORE
 from cogs_server.map.components import numbered_components, read_scene, trajectory_of
 from cogs_server.map.floor import find_floor, rough_up
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Keyframe
 from cogs_server.map.store import Store
 
@@ -67,16 +67,16 @@ class Map:
         pose = np.asarray(world_from_camera, float)
         if pose.shape != (4, 4) or not abs(np.linalg.det(pose) - 1) < 0.01:
             raise InputError("A pose must be a rigid 4x4 matrix, world_from_camera.")
-        return photograph(self.scene, pose, Lens.of(camera or self.keyframes[0].lens.pinhole))
+        return render_view(self.scene, pose, Lens.of(camera or self.keyframes[0].lens.pinhole))
 
     def keyframe_images(self) -> Iterator[tuple[Keyframe, Pose, Frame]]:
         """Yield each keyframe with its undistorted images, without depth where something moved."""
         with closing(Store(self._path)) as store:
-            surfaces = Surfaces(store)
-            surfaces.know(store.keyframes())
+            pyramids = PyramidCache(store)
+            pyramids.know(store.keyframes())
             for keyframe, pose in zip(self.keyframes, self.keyframe_poses, strict=True):
                 frame = store.images(keyframe.id)
-                frame.depth[enlarge(surfaces.intruders(keyframe), frame.depth)] = 0
+                frame.depth[enlarge(pyramids.dynamic_mask(keyframe), frame.depth)] = 0
                 yield keyframe, pose, frame
 
     @property
@@ -96,7 +96,7 @@ class Map:
             for keyframe, pose in zip(
                 self.keyframes[::step], self.keyframe_poses[::step], strict=True
             ):
-                level = Surface.of(store.images(keyframe.id), keyframe.lens.pinhole).levels[-1]
+                level = Pyramid.of(store.images(keyframe.id), keyframe.lens.pinhole).levels[-1]
                 points.append(poses.transform(pose, level.points().reshape(-1, 3)))
                 normals.append(
                     level.pixels[..., NORMAL : NORMAL + 3].reshape(-1, 3) @ pose[:3, :3].T

@@ -15,7 +15,7 @@ from cogs_core.frame import is_nth
 from cogs_core.geometry.lens import Lens
 from cogs_core.geometry.poses import Pose
 from cogs_core.kernels.threads import parallel_map
-from cogs_core.optimisation.images import photograph
+from cogs_core.optimisation.images import render_view
 from cogs_core.optimisation.scene import Scene
 from cogs_core.registration.deskew import Shutter
 from cogs_server.export.folder import STORE
@@ -37,7 +37,7 @@ class Shot:
     shutter: Shutter
 
     def take(self) -> tuple[Bytes, Float32]:
-        return photograph(
+        return render_view(
             self.scene, self.world_from_camera, self.lens, self.exposure, self.shutter
         )
 

@@ -19,7 +19,7 @@ from cogs_tools.progress import progress
 from cogs_tools.recordings import EVERYTHING, open_recordings
 from cogs_tools.recordings.recording import Recording, tell_of_problems
 from cogs_tools.session import Session
-from cogs_tools.staging import PLAN, Draft
+from cogs_tools.staging import PLAN, StagingDirectory
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ def run(
         "options for reading": selection.model_dump(exclude={"calibration", "mask"}),
         "--extend": extend is not None,
     } | _overrides(recordings, selection)
-    if resume and Draft(Path(out)).finished_request() == request:
+    if resume and StagingDirectory(Path(out)).finished_request() == request:
         log.info("This run has finished already.")
         return Report.read(Path(out))
     session = Session(out, settings, overwrite, extend, resume)

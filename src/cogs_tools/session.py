@@ -19,7 +19,7 @@ from cogs_core.settings import Settings
 from cogs_core.stopwatch import Stopwatch
 from cogs_server.loop_closure.place_recognition import load_model
 from cogs_server.server import Server
-from cogs_tools.staging import Draft, refine_fully
+from cogs_tools.staging import StagingDirectory, refine_fully
 
 log = logging.getLogger(__name__)
 
@@ -38,10 +38,13 @@ class Session:
         extend: Path | str | None = None,
         resume: bool = False,
     ) -> None:
-        self._draft, self._settings = Draft(Path(out)), settings or Settings()
-        self._base, self.resumes = Path(extend) if extend else None, resume and self._draft.exists()
+        self._staging, self._settings = StagingDirectory(Path(out)), settings or Settings()
+        self._base, self.resumes = (
+            Path(extend) if extend else None,
+            resume and self._staging.exists(),
+        )
         if not (overwrite or self.resumes):
-            self._draft.refuse_to_overwrite(self._base)
+            self._staging.refuse_to_overwrite(self._base)
         self.survives: tuple[type[BaseException], ...] = ()  # errors after which the draft is kept
         self._clock = Stopwatch()
         self._device = set_up_device(self._settings.device, self._settings.threads)
@@ -50,7 +53,7 @@ class Session:
     def __enter__(self) -> Self:
         load_model(self._settings.loops.model)  # so that a wrong one shows at once
         with ExitStack() as stack:
-            self.store = stack.enter_context(self._draft.open(self._base, self.resumes))
+            self.store = stack.enter_context(self._staging.open(self._base, self.resumes))
             self._server = Server(self.store, self._settings, self._device, self._clock)
             stack.push(self._finish)
             self._exits = stack.pop_all()
@@ -113,19 +116,19 @@ class Session:
     def _finish(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is not None:
             if not (self.resumes or issubclass(kind, self.survives)):
-                self._draft.discard()
+                self._staging.discard()
             return
         for robot in list(self._robots):
             self.finish_robot(robot)
         if not (keyframes := len(self.store.keyframes())):
-            self._draft.discard()
+            self._staging.discard()
             raise InputError("No frame could be tracked. Feed frames with depth, in metres.")
         log.info("Merging %d keyframes", keyframes)
         self._server.merge(final=True)
-        if not self.store.placements():
+        if not self.store.estimates():
             raise InputError("No keyframe could be placed. The log above says why.")
         refine_fully(self._server)
-        self.report = self._draft.finish(self._server, self.store)
+        self.report = self._staging.finish(self._server, self.store)
         for problem in self.report.problems:
             log.warning("%s", problem)
 

@@ -7,7 +7,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from cogs_core.errors import InputError
-from cogs_server.export.folder import DRAFT, RESULT, STORE, occupying, publish, refuse_to_overwrite
+from cogs_server.export.folder import (
+    RESULT,
+    STAGING,
+    STORE,
+    occupying,
+    publish,
+    refuse_to_overwrite,
+)
 from cogs_server.export.origins import migrate_report
 from cogs_server.export.report import Report
 from cogs_server.map.components import fix_numbers
@@ -19,9 +26,9 @@ PLAN = "run"  # the store's note of what the draft's run was asked, and how it n
 _COMMIT_PERIOD, _COMMIT_SHARE = 15.0, 0.02  # seconds at least, and of the time at most
 
 
-class Draft:
+class StagingDirectory:
     def __init__(self, out: Path) -> None:
-        self.out, self.folder = out, out / DRAFT
+        self.out, self.folder = out, out / STAGING
 
     def exists(self) -> bool:
         return (self.folder / STORE).exists()

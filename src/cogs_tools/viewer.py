@@ -123,7 +123,7 @@ class Viewer:
                 lines["Keyframes"].append(
                     (poses.transform(pose, keyframe.lens.pinhole.frustum()), color)
                 )
-        at = {key: each.refined[:3, 3] for key, each in map_.component.placements.items()}
+        at = {key: each.refined[:3, 3] for key, each in map_.component.estimates.items()}
         loops = np.reshape([(at[each.source], at[each.target]) for each in map_.loops], (-1, 2, 3))
         lines["Loops"].append((loops, _LOOP_COLOR))
         for name, parts in lines.items():

@@ -57,7 +57,7 @@ def pan(seconds, stop=0.0):
     stamps = np.r_[np.arange(0, stop, 0.5), stop + np.linspace(0, seconds, 31)]
     angles = np.radians(np.interp(stamps, [stop, stop + seconds], [0, 15]))
     views = {
-        angle: room(0).photograph(
+        angle: room(0).render_frame(
             CAMERA, route(0, FRAMES)[0] @ poses.from_twist(angle * np.eye(6)[1])
         )
         for angle in set(angles)

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 from cogs_agent.agent import Agent
-from cogs_agent.odometry.degeneracy import slippery_directions
-from cogs_agent.odometry.odom_frame import Bearings
+from cogs_agent.odometry.degeneracy import degenerate_directions
+from cogs_agent.odometry.odom_frame import AuxiliaryReadings
 from cogs_core.frame import Frame
 from cogs_core.geometry import poses
 from cogs_core.geometry.lens import Lens
 from cogs_core.registration.deskew import Shutter
-from cogs_core.registration.pyramid import Surface
+from cogs_core.registration.pyramid import Pyramid
 from cogs_core.settings import Settings
 from cogs_core.wire.messages import KeyframeMessage
 from cogs_tools.simulator import route
@@ -55,7 +55,9 @@ def test_lens_distortion_is_taken_out():
 def test_learning_the_timing_cuts_the_error(flaw, monkeypatch):
     stream, late = filmed(0, **flaw), TRUTH[FRAMES // 2 :]
     learnt = ate_cm(stream, late)
-    monkeypatch.setattr("cogs_agent.odometry.temporal_calibration.Timing.learn", lambda *_: None)
+    monkeypatch.setattr(
+        "cogs_agent.odometry.temporal_calibration.TemporalCalibration.learn", lambda *_: None
+    )
     assert learnt < 0.7 * ate_cm(stream, late)
 
 
@@ -66,7 +68,9 @@ def test_keyframes_carry_the_readout_time(readout):
 
 
 def test_a_stamped_depth_lag_needs_no_learning(monkeypatch):
-    monkeypatch.setattr("cogs_agent.odometry.temporal_calibration.Timing.learn", lambda *_: None)
+    monkeypatch.setattr(
+        "cogs_agent.odometry.temporal_calibration.TemporalCalibration.learn", lambda *_: None
+    )
     stream = filmed(0, depth_delay=0.02)
     assert ate_cm([replace(frame, depth_lag=0.02) for frame in stream]) < ate_cm(stream) / 2
 
@@ -83,7 +87,7 @@ def test_steadying_gives_the_instant_and_rolling_gives_the_recording():
     def differs(a, b):
         return abs(a.color[inner].astype(int) - b.color[inner]).mean()
 
-    assert differs(shutter.steady(recorded, CAMERA), instant) < 0.6 * differs(recorded, instant)
+    assert differs(shutter.deskew(recorded, CAMERA), instant) < 0.6 * differs(recorded, instant)
     assert differs(shutter.roll(instant, CAMERA), recorded) < 0.6 * differs(recorded, instant)
 
 
@@ -109,9 +113,9 @@ STEP = 2 * 1.5 / CAMERA.fx  # metres a frame along the wall
 
 
 def test_only_a_blank_wall_is_slippery():
-    assert len(slippery_directions(Surface.of(wall(0, painted=100), CAMERA))) == 0
-    assert len(slippery_directions(Surface.of(frames(0)[0], CAMERA))) == 0
-    along = slippery_directions(Surface.of(wall(0, painted=0), CAMERA))
+    assert len(degenerate_directions(Pyramid.of(wall(0, painted=100), CAMERA))) == 0
+    assert len(degenerate_directions(Pyramid.of(frames(0)[0], CAMERA))) == 0
+    along = degenerate_directions(Pyramid.of(wall(0, painted=0), CAMERA))
     np.testing.assert_allclose(along[:, 2], [0, 0], atol=0.05)
 
 
@@ -128,14 +132,16 @@ def test_wheels_carry_a_robot_along_a_blank_wall():
     agent = Agent("r", LENS, Settings(), CPU)
     for number in range(60):
         wheels = poses.from_twist(np.array([0, 0, 0, STEP * number, 0, 0]))
-        tracked = agent.track(number, wall(number, 0), bearings=Bearings(odom_from_camera=wheels))
+        tracked = agent.track(
+            number, wall(number, 0), readings=AuxiliaryReadings(odom_from_camera=wheels)
+        )
     np.testing.assert_allclose(tracked.segment_from_camera[:3, 3], wheels[:3, 3], atol=0.02)
 
 
 def test_a_glance_aside_between_keyframes_becomes_one():
     turns = np.radians([0, 2, 4, 6, 4, 2, 0, 0])
     path = TRUTH[0] @ poses.from_twist(np.outer(turns, [0, 1, 0, 0, 0, 0]))
-    stream = [room(0).photograph(CAMERA, pose, i / 30) for i, pose in enumerate(path)]
+    stream = [room(0).render_frame(CAMERA, pose, i / 30) for i, pose in enumerate(path)]
     assert [each.frame for each in of_kind(KeyframeMessage, drive("r", enumerate(stream)))] == [
         0,
         3,

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from cogs_agent.agent import Agent
-from cogs_agent.odometry.odom_frame import Bearings
+from cogs_agent.odometry.odom_frame import AuxiliaryReadings
 from cogs_core.errors import InputError
 from cogs_core.gaussians import MEAN
 from cogs_core.geometry import poses
@@ -23,8 +23,8 @@ MOUNT = poses.from_twist(np.array([0, 0.2, 0, 0.3, 0.1, 0.5])) @ BODY_FROM_OPTIC
 def follow(steps, settings=None):
     """Return the agent and its estimates, for (frame, bearings) pairs."""
     agent, estimates = Agent("r", LENS, settings or Settings(), CPU), []
-    for number, (frame, bearings) in enumerate(steps):
-        agent.track(number, replace(frame, stamp=number / 30), bearings=bearings)
+    for number, (frame, readings) in enumerate(steps):
+        agent.track(number, replace(frame, stamp=number / 30), readings=readings)
         estimates.append(agent.odometry.estimate() if agent.odometry.is_current else None)
     agent.finish()
     return agent, estimates
@@ -35,7 +35,7 @@ def segments(agent):
 
 
 def test_the_base_starts_at_the_origin_and_moves_as_it_really_does():
-    _, estimates = follow((frame, Bearings(MOUNT)) for frame in frames(0))
+    _, estimates = follow((frame, AuxiliaryReadings(MOUNT)) for frame in frames(0))
     bases = TRUTH @ poses.invert(MOUNT)
     found = np.array([each.odom_from_base for each in estimates])
     np.testing.assert_allclose(found, poses.invert(bases[0]) @ bases, atol=0.005)
@@ -47,12 +47,16 @@ def test_the_base_starts_at_the_origin_and_moves_as_it_really_does():
 
 
 def test_gravity_makes_the_odometry_frame_level():
-    _, (estimate,) = follow([(frames(0)[0], Bearings(MOUNT, gravity_up=9.8 * TRUTH[0, 2, :3]))])
+    _, (estimate,) = follow(
+        [(frames(0)[0], AuxiliaryReadings(MOUNT, gravity_up=9.8 * TRUTH[0, 2, :3]))]
+    )
     np.testing.assert_allclose((estimate.odom_from_base @ MOUNT)[2, :3], TRUTH[0, 2, :3], atol=1e-9)
 
 
 def test_odometry_does_not_jump_at_a_new_segment_but_admits_the_gap():
-    agent, estimates = follow((frame, Bearings()) for frame in frames(0)[:15] + frames(1, 1)[:15])
+    agent, estimates = follow(
+        (frame, AuxiliaryReadings()) for frame in frames(0)[:15] + frames(1, 1)[:15]
+    )
     assert segments(agent) == 2
     assert estimates[15] is None
     path = np.array([each.odom_from_base for each in estimates if each])
@@ -65,11 +69,14 @@ def test_wheel_odometry_guides_steps_that_are_too_long_to_track(monkeypatch):
     monkeypatch.setattr(
         "cogs_agent.odometry.tracker.estimate_pose", lambda *_: None
     )  # as on plain walls
-    alone, _ = follow((frames(0)[i], Bearings(MOUNT)) for i in numbers)
+    alone, _ = follow((frames(0)[i], AuxiliaryReadings(MOUNT)) for i in numbers)
     assert segments(alone) > 1
     slip = poses.from_twist(np.array([0, 0.01, 0, 0.02, 0, 0]))
     wheels = [TRUTH[i] @ np.linalg.matrix_power(slip, k) for k, i in enumerate(numbers)]
-    steps = [(frames(0)[i], Bearings(MOUNT, pose)) for i, pose in zip(numbers, wheels, strict=True)]
+    steps = [
+        (frames(0)[i], AuxiliaryReadings(MOUNT, pose))
+        for i, pose in zip(numbers, wheels, strict=True)
+    ]
     agent, estimates = follow(steps)
     assert segments(agent) == 1
     np.testing.assert_allclose(estimates[-1].odom_from_base @ MOUNT, TRUTH[36], atol=0.01)
@@ -78,14 +85,16 @@ def test_wheel_odometry_guides_steps_that_are_too_long_to_track(monkeypatch):
 def test_wheel_odometry_bridges_a_blind_stretch():
     seen = frames(0)[:]
     seen[10:40] = [replace(f, color=0 * f.color, depth=0 * f.depth) for f in seen[10:40]]
-    _, estimates = follow((f, Bearings(MOUNT, pose)) for f, pose in zip(seen, TRUTH, strict=True))
+    _, estimates = follow(
+        (f, AuxiliaryReadings(MOUNT, pose)) for f, pose in zip(seen, TRUTH, strict=True)
+    )
     found = np.array([each.odom_from_base @ MOUNT for each in estimates])
     np.testing.assert_allclose(found, TRUTH, atol=0.005)
 
 
 def test_spinning_wheels_make_keyframes_for_the_server_to_correct_them_by():
     wheels = [poses.from_parts(np.eye(3), np.array([0.02 * i, 0, 0])) @ TRUTH[0] for i in range(30)]
-    agent, estimates = follow((frames(0)[0], Bearings(MOUNT, pose)) for pose in wheels)
+    agent, estimates = follow((frames(0)[0], AuxiliaryReadings(MOUNT, pose)) for pose in wheels)
     assert [each.frame for each in of_kind(KeyframeMessage, agent.outbox)] == [0, 13, 26]
     np.testing.assert_allclose(estimates[-1].odom_from_base @ MOUNT, TRUTH[0], atol=0.005)
 
@@ -102,7 +111,7 @@ def test_a_mask_keeps_the_chassis_out_of_tracking_and_the_map(tmp_path):
                 color=np.where(hidden[..., None], chassis, f.color),
                 depth=np.where(hidden, np.float32(0.4), f.depth),
             ),
-            Bearings(),
+            AuxiliaryReadings(),
         )
         for f in frames(0)[:20]
     ]

@@ -8,7 +8,7 @@ import small_gicp
 import simulated
 from cogs_core.frame import Frame
 from cogs_core.geometry import poses
-from cogs_core.registration.pyramid import NORMAL, Surface
+from cogs_core.registration.pyramid import NORMAL, Pyramid
 from cogs_core.registration.residuals import Noise, accumulate
 from cogs_core.registration.solver import Target, align
 from cogs_tools.simulator import OVERVIEW
@@ -20,12 +20,12 @@ V, U = np.indices((CAMERA.height, CAMERA.width))
 
 @pytest.fixture(scope="module")
 def pair():
-    return [simulated.room().photograph(CAMERA, OVERVIEW @ move) for move in (MOVE, np.eye(4))]
+    return [simulated.room().render_frame(CAMERA, OVERVIEW @ move) for move in (MOVE, np.eye(4))]
 
 
 def aligned(source, target):
     return align(
-        Surface.of(source, CAMERA), [Target(Surface.of(target, CAMERA), np.eye(4))], np.eye(4)
+        Pyramid.of(source, CAMERA), [Target(Pyramid.of(target, CAMERA), np.eye(4))], np.eye(4)
     )
 
 
@@ -45,7 +45,7 @@ def wall(world_from_camera):
 
 
 def test_normals_are_those_of_the_plane():
-    for level in Surface.of(wall(MOVE), CAMERA).levels:
+    for level in Pyramid.of(wall(MOVE), CAMERA).levels:
         np.testing.assert_allclose(
             level.pixels[..., NORMAL : NORMAL + 3] - MOVE[2, :3], 0, atol=1e-3
         )
@@ -83,7 +83,7 @@ def test_something_in_the_way_does_no_harm(pair):
 @pytest.mark.parametrize("term", ["geometric", "photometric"])
 def test_jacobians_match_finite_differences(term):
     """A step of the pose must change the cost's gradient by the Gauss-Newton Hessian."""
-    source, target = (Surface.of(wall(pose), CAMERA).levels[0] for pose in (MOVE, np.eye(4)))
+    source, target = (Pyramid.of(wall(pose), CAMERA).levels[0] for pose in (MOVE, np.eye(4)))
 
     def sums(twist):
         pose = MOVE @ poses.from_twist(twist)

@@ -12,7 +12,7 @@ from cogs_core.calibration.edges import score_edges
 from cogs_core.calibration.rigidity import estimate_focal_factor, estimate_scale
 from cogs_core.frame import Frame
 from cogs_core.geometry import poses
-from cogs_core.registration.pyramid import Planes
+from cogs_core.registration.pyramid import ImagePair
 from simulated import CAMERA, filmed, unaligned, with_focal
 
 
@@ -20,7 +20,7 @@ def checked(stream, camera=CAMERA, rate=10):
     check = CalibrationCheck(camera)
     for number, frame in enumerate(stream):
         if check.wants(number / rate) and not check.fault:
-            check.offer(number / rate, Planes.of(frame, camera))
+            check.offer(number / rate, ImagePair.of(frame, camera))
             check.test_offered()
     return check
 
@@ -98,5 +98,7 @@ def test_a_floor_that_fades_into_holes_has_no_outline():
     measured = below > 15 + 40 * cv2.blur(rng.normal(size=v.shape), (5, 5))
     depth = (0.25 * CAMERA.fy / below * measured * (below > 5)).astype(np.float32)
     floor = replace(filmed(0)[0], depth=depth)
-    assert score_edges(Planes.of(floor, CAMERA), np.zeros(2)) is None
-    assert score_edges(Planes.of(Frame(0, floor.color, filmed(0)[30].depth), CAMERA), np.zeros(2))
+    assert score_edges(ImagePair.of(floor, CAMERA), np.zeros(2)) is None
+    assert score_edges(
+        ImagePair.of(Frame(0, floor.color, filmed(0)[30].depth), CAMERA), np.zeros(2)
+    )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cogs_core.errors import InputError
-from cogs_core.wire.delivery import CELL, Chunk, Receiver, Sender
+from cogs_core.wire.delivery import CELL, Chunk, Reassembler, Sender
 from cogs_core.wire.pacing import MAX_RUN, MIN_WINDOW
 
 
@@ -21,7 +21,7 @@ def deliver(messages, rng, loss=0.0, jitter=0.0, restarts=0.0, rate=1e7, delay=0
     Return what was stored, the bytes sent, and the simulated seconds.
     """
     stored, sender, sent = [], sender_of(messages), 0
-    receiver, events, order, busy_until = Receiver(), [], count(), 0.0
+    receiver, events, order, busy_until = Reassembler(), [], count(), 0.0
 
     def carry(item, now, packets):
         for _ in range(1 + (rng.random() < jitter)):
@@ -37,7 +37,7 @@ def deliver(messages, rng, loss=0.0, jitter=0.0, restarts=0.0, rate=1e7, delay=0
         if sender.is_idle and not due:
             return stored, sent, now
         if rng.random() < restarts:
-            receiver = Receiver()
+            receiver = Reassembler()
         while events and events[0][0] <= now:
             if isinstance(item := heapq.heappop(events)[2], Chunk):
                 carry((item.serial, item.message, receiver.take("a", item, stored.append)), now, 1)
@@ -100,7 +100,7 @@ def test_a_message_that_could_not_be_stored_is_not_acknowledged():
             raise faults.pop()
         stored.append(data)
 
-    receiver, chunk = Receiver(), Chunk(0, 0, 0, 1, b"data")
+    receiver, chunk = Reassembler(), Chunk(0, 0, 0, 1, b"data")
     with pytest.raises(OSError):  # noqa: PT011
         receiver.take("a", chunk, store)
     assert receiver.take("a", chunk, store)
@@ -112,12 +112,12 @@ def test_a_message_that_could_not_be_stored_is_not_acknowledged():
 )
 def test_a_malformed_chunk_is_refused(chunk):
     with pytest.raises(InputError):
-        Receiver().take("a", Chunk(0, 0, *chunk), print)
+        Reassembler().take("a", Chunk(0, 0, *chunk), print)
 
 
 def test_messages_that_never_end_take_bounded_memory(monkeypatch):
     monkeypatch.setattr("cogs_core.wire.delivery._HELD_CELLS", 100)
-    receiver = Receiver()
+    receiver = Reassembler()
     tracemalloc.start()
     for number in range(5000):
         receiver.take("flood", Chunk(0, number, 0, 2, bytes(CELL)), print)

@@ -24,12 +24,12 @@ BARREL = (-0.2, 0.05, 0, 0, 0)
 
 def depth_error(lens, depth):
     """Return the 80th percentile in metres, after undistortion."""
-    found, true = lens.undistort_depth(depth), room(0).photograph(lens.pinhole, POSE).depth
+    found, true = lens.undistort_depth(depth), room(0).render_frame(lens.pinhole, POSE).depth
     return np.percentile(abs(found - true)[found > 0], 80)
 
 
 def test_a_fisheye_image_becomes_the_pinhole_cameras():
-    camera, wide = replace(CAMERA, fx=130, fy=130), room(0).photograph(WIDE, POSE)
+    camera, wide = replace(CAMERA, fx=130, fy=130), room(0).render_frame(WIDE, POSE)
     pixels = np.dstack(np.meshgrid(np.arange(240.0), np.arange(180.0)))
     there = cv2.fisheye.undistortPoints(pixels, camera.matrix, np.array(FISHEYE), P=WIDE.matrix)
     there = there.astype(np.float32).reshape(180, 240, 2)
@@ -52,11 +52,11 @@ def test_a_fisheye_of_over_180_degrees_is_cut_to_120():
 @pytest.mark.parametrize(("step", "tolerance"), [(1, 0.0015), (2, 0.01)])
 def test_pinhole_depth_is_not_undistorted(step, tolerance):
     lens = Lens.of(CAMERA, BARREL, pinhole_depth=CAMERA).resized(240 // step, 180 // step)
-    depth = room(0).photograph(lens.raw, POSE).depth
+    depth = room(0).render_frame(lens.raw, POSE).depth
     assert depth_error(lens, depth) < tolerance
     assert depth_error(replace(lens, pinhole_depth=None), depth) > 0.03
     assert not lens.undistort_depth(depth)[~lens.visible].any()
-    back = lens.distort_depth(room(0).photograph(lens.pinhole, POSE).depth)
+    back = lens.distort_depth(room(0).render_frame(lens.pinhole, POSE).depth)
     assert np.percentile(abs(back - depth), 80) < tolerance
 
 

@@ -13,9 +13,9 @@ from cogs_core.optimisation.exposure import expose
 from cogs_core.optimisation.loss import autograd_loss, rendering_loss
 from cogs_core.optimisation.optimiser import Optimiser
 from cogs_core.optimisation.scene import Scene
-from cogs_core.optimisation.seeding import make_room, seed, unexplained
+from cogs_core.optimisation.seeding import replace_coarse, seed, unexplained
 from cogs_core.optimisation.view import View
-from cogs_core.optimisation.visibility import sight
+from cogs_core.optimisation.visibility import classify_visibility
 from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 from cogs_tools.simulator import OVERVIEW
@@ -25,7 +25,7 @@ NEUTRAL = torch.zeros(6)
 
 
 def view_from(pose):
-    return View.of(simulated.room().photograph(CAMERA, pose), LENS, CPU)
+    return View.of(simulated.room().render_frame(CAMERA, pose), LENS, CPU)
 
 
 def seeded(view):
@@ -102,7 +102,7 @@ def test_a_closer_look_displaces_coarse_gaussians():
     for metres, least, most in (0.1, 0, 0.01), (1.0, 0.05, 0.5):
         pose = OVERVIEW @ poses.from_twist(np.array([0, 0, 0, 0, 0, metres]))
         count = len(scene.in_world())
-        make_room(scene, view_from(pose), pose)
+        replace_coarse(scene, view_from(pose), pose)
         assert least <= 1 - len(scene.in_world()) / count < most
 
 
@@ -111,10 +111,12 @@ def test_a_gaussian_floats_only_where_the_camera_saw_past_it():
     scene = seeded(view)
     scene.gaussians[1000, MEAN] *= 0.5
     scene.gaussians[2000, MEAN] *= 2
-    seen = sight(scene, view, OVERVIEW)
+    seen = classify_visibility(scene, view, OVERVIEW)
     assert seen.floating.tolist() == [1000]
     assert len(seen.on_surface) == len(scene.anchors) - 2
-    assert len(sight(scene, replace(view, depth=0 * view.depth), OVERVIEW).floating) == 0
+    assert (
+        len(classify_visibility(scene, replace(view, depth=0 * view.depth), OVERVIEW).floating) == 0
+    )
 
 
 def test_a_view_touches_only_what_it_may_show_and_loses_nothing():
@@ -128,7 +130,7 @@ def test_a_view_touches_only_what_it_may_show_and_loses_nothing():
     scene.add_gaussians({1: block, 0: hidden})
     assert len(scene.visible(OVERVIEW, CAMERA, view.horizon)[0]) < 1.1 * count
 
-    through_slats = simulated.room().photograph(CAMERA, OVERVIEW)
+    through_slats = simulated.room().render_frame(CAMERA, OVERVIEW)
     through_slats.depth[:, ::4] = 0
     assert (
         len(scene.visible(OVERVIEW, CAMERA, View.of(through_slats, LENS, CPU).horizon)[0])
@@ -168,7 +170,7 @@ def test_a_step_on_another_device_reads_nothing_back(monkeypatch):
         return used.expand(1, height, width, 4), used.expand(1, height, width, 1), {}
 
     monkeypatch.setattr("gsplat.rasterization", rasterization)
-    meta, frame = torch.device("meta"), simulated.room().photograph(CAMERA, OVERVIEW)
+    meta, frame = torch.device("meta"), simulated.room().render_frame(CAMERA, OVERVIEW)
     scene = Scene(meta)
     scene.add_keyframes(OVERVIEW[None], NEUTRAL[None])
     scene.add_gaussians(dict(enumerate(seeded(view_from(OVERVIEW)).by_anchor())))

@@ -9,8 +9,8 @@ import pytest
 from cogs_core.errors import InputError
 from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.lens import Lens
-from cogs_core.ros.images import decode_color, decode_depth, decode_frame, lens_of, stamp_of
-from cogs_core.ros.names import as_robot_name, check_robot_name
+from cogs_core.ros.images import color_of, decode_frame, depth_of, lens_of, stamp_of
+from cogs_core.ros.names import as_robot_name, check_topic_name
 from cogs_core.ros.pairing import Pairer
 from writers import Messages, rvl
 
@@ -40,12 +40,12 @@ def png(pixels):
 @pytest.mark.parametrize("padding", [0, 6])
 @pytest.mark.parametrize(("encoding", "order"), [("rgb8", [0, 1, 2]), ("bgra8", [2, 1, 0, 0])])
 def test_raw_colour_becomes_rgb(encoding, order, padding):
-    np.testing.assert_array_equal(decode_color(raw(COLOR[..., order], encoding, padding)), COLOR)
+    np.testing.assert_array_equal(color_of(raw(COLOR[..., order], encoding, padding)), COLOR)
 
 
 def test_compressed_colour_becomes_rgb():
     message = SimpleNamespace(format="rgb8; png compressed bgr8", data=png(COLOR[..., ::-1]))
-    np.testing.assert_array_equal(decode_color(message), COLOR)
+    np.testing.assert_array_equal(color_of(message), COLOR)
 
 
 @pytest.mark.parametrize("padding", [0, 3])
@@ -54,7 +54,7 @@ def test_compressed_colour_becomes_rgb():
     [("16UC1", "<u2", 1), ("mono16", ">u2", 1), ("32FC1", "<f4", 1e-3)],
 )
 def test_raw_depth_becomes_metres(encoding, dtype, unit, padding):
-    depth = decode_depth(raw((MILLIMETRES * unit).astype(dtype), encoding, padding))
+    depth = depth_of(raw((MILLIMETRES * unit).astype(dtype), encoding, padding))
     assert depth.dtype == np.float32
     np.testing.assert_allclose(depth, MILLIMETRES / 1000, rtol=1e-6)
 
@@ -66,7 +66,7 @@ def test_compressed_depth_becomes_metres(suffix, code):
     for encoding, codes, tolerance in ("16UC1", MILLIMETRES, 1e-6), ("32FC1", inverse, 2e-3):
         data = struct.pack("<iff", 0, a, b) + code(codes)
         message = SimpleNamespace(format=f"{encoding}; compressedDepth{suffix}", data=data)
-        np.testing.assert_allclose(decode_depth(message), metres, rtol=tolerance)
+        np.testing.assert_allclose(depth_of(message), metres, rtol=tolerance)
 
 
 def test_damaged_rvl_is_refused_or_has_its_size():
@@ -77,7 +77,7 @@ def test_damaged_rvl_is_refused_or_has_its_size():
         ).copy()
         data[20:][RNG.random(len(data[20:])) < 3e-4] = 255
         try:
-            depth = decode_depth(SimpleNamespace(format="16UC1; compressedDepth rvl", data=data))
+            depth = depth_of(SimpleNamespace(format="16UC1; compressedDepth rvl", data=data))
         except InputError:
             refused += 1
         else:
@@ -142,9 +142,9 @@ def test_pairing_goes_on_after_the_clock_is_reset(first):
 
 @pytest.mark.parametrize("text", ["my-robot.local", "7", "", "é", "a__b_", "x" * 63 + "-y"])
 def test_any_text_gives_a_name_that_ros_accepts(text):
-    check_robot_name(as_robot_name(text))
+    check_topic_name(as_robot_name(text))
     with pytest.raises(InputError):
-        check_robot_name(text)
+        check_topic_name(text)
 
 
 def test_images_whose_stamps_never_change_are_paired_in_order():

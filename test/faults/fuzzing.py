@@ -81,10 +81,12 @@ class Targets:
 
     def __init__(self, scratch):
         room, self._file = Room(), scratch / "case"
-        frames = [room.photograph(CAMERA, pose, i / 30) for i, pose in enumerate(route(0, 60)[:9])]
+        frames = [
+            room.render_frame(CAMERA, pose, i / 30) for i, pose in enumerate(route(0, 60)[:9])
+        ]
         self._messages = drive("fuzzed", enumerate(frames), lens=Lens.of(CAMERA))
         submap = next(m for m in map(decode, self._messages) if isinstance(m, SubmapMessage))
-        self._gaussians, self._receiver = submap.parts[0].gaussians, delivery.Receiver()
+        self._gaussians, self._receiver = submap.parts[0].gaussians, delivery.Reassembler()
         self._server = Server(Store(scratch / "map.sqlite", write=True), Settings(), CPU)
         self._depth, self._color = (1000 * frames[0].depth).astype(np.uint16), frames[0].color
         self._rvl, self._bags = rvl(self._depth), _small_bags(scratch)
@@ -115,10 +117,10 @@ class Targets:
         header, png = struct.pack("<iff", 0, 1, 0), cv2.imencode(".png", self._depth)[1].tobytes()
         read, form, data = rng.choice(
             [
-                (images.decode_depth, "16UC1; compressedDepth rvl", header + self._rvl),
-                (images.decode_depth, "16UC1; compressedDepth png", header + png),
-                (images.decode_depth, "32FC1; compressedDepth", header + png),
-                (images.decode_color, "jpeg", cv2.imencode(".jpg", self._color)[1].tobytes()),
+                (images.depth_of, "16UC1; compressedDepth rvl", header + self._rvl),
+                (images.depth_of, "16UC1; compressedDepth png", header + png),
+                (images.depth_of, "32FC1; compressedDepth", header + png),
+                (images.color_of, "jpeg", cv2.imencode(".jpg", self._color)[1].tobytes()),
             ]
         )
         read(SimpleNamespace(format=form, data=damaged(data, rng)))
@@ -128,7 +130,7 @@ class Targets:
         fields[rng.choice(list(fields))] = rng.choice([0, 1, 95, 192, 2**16, 2**32 - 1])
         encoding = rng.choice(["rgb8", "16UC1", "32FC1", "yuv422", "bayer_rggb8", "8UC999", ""])
         image = SimpleNamespace(**fields, encoding=encoding, data=self._color.tobytes())
-        rng.choice([images.decode_color, images.decode_depth])(image)
+        rng.choice([images.color_of, images.depth_of])(image)
 
     def tables(self, rng):
         read, line = rng.choice(

@@ -82,7 +82,7 @@ class Mission:
         if waited > (self._faults.period if answered else 1):
             self._steps[index] += bool(answered)
             step, self._sent_at[index] = self._steps[index], time.monotonic()
-            self._cameras[index].publish(photograph(index, place_at(step)), stamp_at(step))
+            self._cameras[index].publish(render_view(index, place_at(step)), stamp_at(step))
 
     def _start_agent(self, robot):
         return self._fleet.agent(robot=robot, **{"submaps.keyframes": 3})  # so that many are sent
@@ -144,8 +144,8 @@ def true_pose(index, place):
 
 
 @cache
-def photograph(index, place):
-    return room(0).photograph(CAMERA, true_pose(index, place))
+def render_view(index, place):
+    return room(0).render_frame(CAMERA, true_pose(index, place))
 
 
 def rows(path, query):
@@ -188,7 +188,7 @@ def score(out, steps):
     found, true = np.concatenate(found), np.concatenate(true)
     map_from_room = poses.invert(alignment(found, true))
     psnrs = [
-        cv2.PSNR(result.render(map_from_room @ true_pose(i, at))[0], photograph(i, at).color)
+        cv2.PSNR(result.render(map_from_room @ true_pose(i, at))[0], render_view(i, at).color)
         for i in range(len(ROBOTS))
         for at in range(5, FRAMES, 10)
     ]

@@ -65,8 +65,8 @@ def test_each_replayed_source_gets_a_name_of_its_own(tmp_path):
 
 
 def test_rviz_shows_topics_that_the_server_publishes():
-    displays = yaml.safe_load((ROOT / "config/cogs.rviz").read_text())["Visualization Manager"]
-    shown = {each["Topic"]["Value"] for each in displays["Displays"] if "Topic" in each}
+    publishers = yaml.safe_load((ROOT / "config/cogs.rviz").read_text())["Visualization Manager"]
+    shown = {each["Topic"]["Value"] for each in publishers["Displays"] if "Topic" in each}
     source = (ROOT / "src/cogs_server/ros/publishers.py").read_text()
     assert len(shown) == 3
     assert shown <= set(re.findall(r'"(/cogs/\w+)"', source))

@@ -24,7 +24,7 @@ def drive(fleet):
 
     def drive(numbers, lens=CAMERA):
         for number in numbers:
-            frame, stamp = room(0).photograph(lens, route(0, FRAMES)[number]), 100 + number / 30
+            frame, stamp = room(0).render_frame(lens, route(0, FRAMES)[number]), 100 + number / 30
             while not (heard and stamp_of(heard[-1]) > stamp - 1e-3):
                 camera.publish(frame, stamp, lens)
                 count, again = len(heard), time.monotonic() + 1

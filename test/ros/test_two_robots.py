@@ -27,7 +27,7 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.poses import BODY_FROM_OPTICAL
 from cogs_core.rendering import render
 from cogs_core.ros.conversions import from_pose, from_transform, to_pose, to_time, to_vector
-from cogs_core.ros.images import decode_color, decode_depth, stamp_of
+from cogs_core.ros.images import color_of, depth_of, stamp_of
 from cogs_core.ros.names import as_robot_name
 from cogs_core.ros.qos import LATCHED
 from cogs_tools.evaluation.trajectories import joint_error
@@ -233,14 +233,14 @@ def test_markers_and_views_tell_the_robots_apart(fleet, mission):
         [first.x, first.y, first.z], corrected(fleet, PLAIN)[1][0, :3, 3], atol=1e-6
     )
     for topic in "/cogs/view", "/cogs/wheeled/view":
-        assert decode_color(latest(fleet, Image, topic)).std() > 20
+        assert color_of(latest(fleet, Image, topic)).std() > 20
 
 
 def test_any_pose_can_be_rendered_and_a_bad_request_gets_its_reason(fleet, mission):
     pose = to_pose(corrected(fleet, "wheeled")[1][25])
     answer, photo = fleet.call(Render, "/cogs/render", pose=pose), frames(1)[25]
-    assert cv2.PSNR(decode_color(answer.color), photo.color) > 24
-    assert np.nanmedian(abs(decode_depth(answer.depth) - photo.depth)) < 0.02
+    assert cv2.PSNR(color_of(answer.color), photo.color) > 24
+    assert np.nanmedian(abs(depth_of(answer.depth) - photo.depth)) < 0.02
     answer = fleet.call(Render, "/cogs/render", pose=pose, camera=CameraInfo(width=99, height=99))
     assert (answer.success, "calibration" in answer.message) == (False, True)
 

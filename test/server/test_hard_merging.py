@@ -10,14 +10,14 @@ import pytest
 
 from cogs_core.frame import Frame
 from cogs_core.geometry import poses
-from cogs_core.optimisation.images import photograph
-from cogs_core.registration.pyramid import Surface
+from cogs_core.optimisation.images import render_view
+from cogs_core.registration.pyramid import Pyramid
 from cogs_core.settings import Graph, Refinement, Settings
 from cogs_core.wire.messages import decode
 from cogs_server.fusion.plane_sweep import guess_depth
-from cogs_server.loop_closure.multi_view import try_out
+from cogs_server.loop_closure.multi_view import verify_windows
 from cogs_server.map.components import read_components, read_scene, read_tracks
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import by_segment
 from cogs_server.server import Server
 from cogs_tools.simulator import look_at, route
@@ -29,8 +29,8 @@ TABLE = np.array([0, 0.55, 0.2])
 def merge(store, *outboxes, change_loops=None, **settings):
     server = Server(store, Settings(**settings), CPU)
     if change_loops:
-        find = server.placer.find_loops
-        server.placer.find_loops = lambda *given: change_loops(find(*given))
+        find = server.back_end.find_loops
+        server.back_end.find_loops = lambda *given: change_loops(find(*given))
     return deliver(server, *outboxes)
 
 
@@ -110,7 +110,7 @@ def arc(start, end, height):
 
 
 def film(name, path, seed=0):
-    stream = [room(seed).photograph(CAMERA, pose, i / 30) for i, pose in enumerate(path)]
+    stream = [room(seed).render_frame(CAMERA, pose, i / 30) for i, pose in enumerate(path)]
     return drive(name, enumerate(stream))
 
 
@@ -133,13 +133,13 @@ def test_shape_does_not_join_the_same_furniture_in_another_room(store):
 def test_a_match_in_one_plane_proves_nothing(store):
     down = look_at([(-1.2 + 0.02 * i, -0.8, 1.3) for i in range(12)], (-1, -0.75, 0))
     merge(store, film("a", down), film("b", down), change_loops=lambda _: [])
-    (surfaces := Surfaces(store)).know(store.keyframes())
-    verdict = try_out(
-        *map(tuple, by_segment(store.keyframes().values()).values()), np.eye(4), surfaces
+    (pyramids := PyramidCache(store)).know(store.keyframes())
+    verification = verify_windows(
+        *map(tuple, by_segment(store.keyframes().values()).values()), np.eye(4), pyramids
     )
-    assert verdict.patches.alike > 30
-    assert not verdict.is_proven
-    assert not verdict.is_refuted
+    assert verification.patches.alike > 30
+    assert not verification.is_accepted
+    assert not verification.is_rejected
 
 
 def test_a_parked_robot_is_found_in_the_map(store):
@@ -170,7 +170,7 @@ def test_a_passer_by_leaves_no_trace_and_keeps_no_robot_out(store):
     assert ate_cm(store, component) < 0.5
     for number in range(15, 35, 3):
         empty, crossed = frames(0)[number], filmed(0, passer_by=True)[number]
-        color, depth = photograph(scene, track.world_from_cameras[number], LENS)
+        color, depth = render_view(scene, track.world_from_cameras[number], LENS)
         assert np.mean(crossed.depth < 0.8 * empty.depth) > 0.15
         assert np.mean((depth > 0) & (depth < 0.8 * empty.depth)) < 0.01
         assert cv2.PSNR(color, empty.color) > cv2.PSNR(crossed.color, empty.color) + 4
@@ -189,23 +189,23 @@ def test_one_poster_on_a_blank_wall_joins_no_robots(store):
 def test_what_moved_is_found_when_the_witnesses_come_later(store):
     for data in drive("0-0", enumerate(filmed(0, passer_by=True)[22:])):
         store.add(decode(data), data)
-    keyframes, surfaces = store.keyframes(), Surfaces(store)
-    surfaces.know({1: keyframes[1]})
-    alone = surfaces.full(keyframes[1]).coverage
-    surfaces.know(keyframes)
-    assert surfaces.full(keyframes[1]).coverage < alone - 0.15
+    keyframes, pyramids = store.keyframes(), PyramidCache(store)
+    pyramids.know({1: keyframes[1]})
+    alone = pyramids.full(keyframes[1]).coverage
+    pyramids.know(keyframes)
+    assert pyramids.full(keyframes[1]).coverage < alone - 0.15
 
 
 def test_the_plane_sweep_finds_depth_beyond_the_sensors_range():
     path = look_at([(-1.5, -1.2 + 0.25 * i, 1.3) for i in range(5)], (2.5, 0, 1.0))
-    true = [room(0).photograph(CAMERA, pose) for pose in path]
+    true = [room(0).render_frame(CAMERA, pose) for pose in path]
     levels = [
-        Surface.of(replace(f, depth=f.depth * (f.depth < 2.6)), CAMERA).levels[0] for f in true
+        Pyramid.of(replace(f, depth=f.depth * (f.depth < 2.6)), CAMERA).levels[0] for f in true
     ]
-    witnesses = [(levels[i], poses.invert(path[i]) @ path[2]) for i in (0, 1, 3, 4)]
+    neighbours = [(levels[i], poses.invert(path[i]) @ path[2]) for i in (0, 1, 3, 4)]
     far = true[2].depth > 3.3
     errors = [
-        np.median(abs(guess_depth(levels[2], w) / true[2].depth - 1)[far]) for w in (witnesses, [])
+        np.median(abs(guess_depth(levels[2], w) / true[2].depth - 1)[far]) for w in (neighbours, [])
     ]
     assert errors[0] < 0.06 < 0.25 < errors[1]
 

@@ -9,8 +9,8 @@ from cogs_core.geometry import poses
 from cogs_core.settings import Refinement, Settings
 from cogs_server.export.report import Report
 from cogs_server.map.components import numbered_components, read_components
-from cogs_server.map.frame_tree import Layout
-from cogs_server.ros.map_session import Archive
+from cogs_server.map.frame_tree import FrameTree
+from cogs_server.ros.map_session import MapSession
 from cogs_server.server import Server
 from cogs_tools.api import load
 from simulated import CPU, ate_cm, sent
@@ -23,20 +23,20 @@ ELSEWHERE = {"robot": 0, "seed": 1}
 
 def serve(folder, *batches):
     """Do what the server's node does, and return the poses in `map` by keyframe id."""
-    archive = Archive(folder, SETTINGS, CPU)
-    layout = Layout.restore("map", archive.store)
+    map_session = MapSession(folder, SETTINGS, CPU)
+    frame_tree = FrameTree.restore("map", map_session.store)
     for batch in batches:
         for data in (data for robot in batch for data in sent(**robot)):
-            archive.server.receive(data)
-        archive.server.merge()
-        while archive.server.refine():
+            map_session.server.receive(data)
+        map_session.server.merge()
+        while map_session.server.refine():
             pass
-        archive.server.commit()
-        main, *_ = layout.arrange(read_components(archive.store))
-        layout.save(archive.store)
-    assert numbered_components(archive.store)[0][0].id == main.component.id
-    assert ate_cm(archive.store, main.component) < 0.3
-    archive.close()
+        map_session.server.commit()
+        main, *_ = frame_tree.arrange(read_components(map_session.store))
+        frame_tree.save(map_session.store)
+    assert numbered_components(map_session.store)[0][0].id == main.component.id
+    assert ate_cm(map_session.store, main.component) < 0.3
+    map_session.close()
     keyframes = main.component.keyframes
     return dict(zip((each.id for each in keyframes), main.poses_of(keyframes), strict=True))
 
@@ -49,27 +49,27 @@ def assert_still(before, after):
 @pytest.fixture(scope="module")
 def monday(tmp_path_factory):
     folder = tmp_path_factory.mktemp("monday")
-    shown = serve(folder, [FIRST, SECOND])
+    published = serve(folder, [FIRST, SECOND])
     assert Report.read(folder).components == [["0-0"], ["2-0"]]
-    return folder, shown
+    return folder, published
 
 
 def test_a_join_keeps_the_frame_of_the_lower_number_and_not_of_the_older(monday, tmp_path):
-    (folder, shown), tuesday = monday, shutil.copytree(monday[0], tmp_path / "map")
+    (folder, published), tuesday = monday, shutil.copytree(monday[0], tmp_path / "map")
     again = serve(tuesday, [BRIDGE])
     assert Report.read(tuesday).components == [["0-0", "1-0", "2-0"]]
     assert_still(load(folder).trajectory("0-0")[1], load(tuesday).trajectory("0-0")[1])
-    assert_still(list(shown.values()), [again[key] for key in shown])
+    assert_still(list(published.values()), [again[key] for key in published])
     origin = load(folder).component.id
-    np.testing.assert_allclose(again[origin], shown[origin], atol=1e-9)
+    np.testing.assert_allclose(again[origin], published[origin], atol=1e-9)
 
 
 def test_a_much_larger_newcomer_takes_neither_the_map_frame_nor_a_number(tmp_path):
-    shown = serve(tmp_path, [{"robot": 2, "start": 8, "end": 10}])
+    published = serve(tmp_path, [{"robot": 2, "start": 8, "end": 10}])
     again = serve(tmp_path, [ELSEWHERE])
     assert Report.read(tmp_path).components == [["2-0"], ["0-1"]]
-    assert len(load(tmp_path, component=1).keyframes) > 2 * len(shown) + 5
-    assert_still(list(shown.values()), [again[key] for key in shown])
+    assert len(load(tmp_path, component=1).keyframes) > 2 * len(published) + 5
+    assert_still(list(published.values()), [again[key] for key in published])
 
 
 def test_a_new_map_saves_as_component_0_what_it_showed_as_map(tmp_path):
@@ -85,5 +85,5 @@ def test_a_store_that_names_only_a_keyframe_keeps_that_ones_odometry_frame(store
     server.place_keyframes()
     origin = next(each for each in store.keyframes().values() if each.robot == "1-0")
     store.set_note("origin", origin.id)
-    (shown,) = Layout.restore("map", store).arrange(read_components(store))
-    np.testing.assert_allclose(shown.poses_of([origin])[0, :3, 3], 0, atol=1e-6)
+    (published,) = FrameTree.restore("map", store).arrange(read_components(store))
+    np.testing.assert_allclose(published.poses_of([origin])[0, :3, 3], 0, atol=1e-6)

@@ -135,7 +135,7 @@ def test_another_resolution_begins_a_segment_that_is_joined(store):
         if number == 25:
             agent.change_lens(Lens.of(larger))
         if number >= 25:
-            frame = room(0).photograph(larger, route(0, FRAMES)[number], frame.stamp)
+            frame = room(0).render_frame(larger, route(0, FRAMES)[number], frame.stamp)
         agent.track(number, frame)
     agent.finish()
     assert serve(store, agent.outbox).refine()

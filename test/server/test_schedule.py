@@ -12,7 +12,7 @@ def follow(schedule, loss_of=lambda rounds: 1.0):
     while schedule.steps_left:
         current, rounds = schedule.next_round(), rounds + 1
         for index, keyframe in enumerate(current.order):
-            visits.append((keyframe, current.pace(index)))
+            visits.append((keyframe, current.rate_scale(index)))
             schedule.note_visit(keyframe)
         schedule.note_end(current, loss_of(rounds))
     return visits

@@ -38,7 +38,7 @@ def robots(store):
 
 def offsets(store):
     """Return what refinement has added to each keyframe's pose."""
-    return {key: poses.invert(p.solved) @ p.refined for key, p in store.placements().items()}
+    return {key: poses.invert(p.solved) @ p.refined for key, p in store.estimates().items()}
 
 
 @pytest.mark.parametrize("seed", [0, 1])
@@ -146,5 +146,5 @@ def test_poses_stay_rigid_over_many_commits(store):
     server = serve(store, sent(0, start=25), sent(1, start=25), steps=100)
     while server.refine():
         server.commit()
-    rotations = np.array([each.refined[:3, :3] for each in store.placements().values()])
+    rotations = np.array([each.refined[:3, :3] for each in store.estimates().values()])
     np.testing.assert_allclose(rotations @ rotations.mT - np.eye(3), 0, atol=1e-12)

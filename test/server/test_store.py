@@ -8,7 +8,7 @@ from cogs_core.errors import InputError
 from cogs_core.geometry import poses
 from cogs_core.wire.messages import decode
 from cogs_server.map.components import read_components, read_tracks
-from cogs_server.map.records import Placement
+from cogs_server.map.records import PoseEstimate
 from cogs_server.map.store import Store
 from simulated import sent
 
@@ -24,12 +24,12 @@ def test_a_failed_transaction_leaves_nothing(store):
 
     def fail_halfway():
         with store.transaction():
-            store.set_placements({1: Placement(1, np.eye(4), np.eye(4))})
+            store.set_estimates({1: PoseEstimate(1, np.eye(4), np.eye(4))})
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         fail_halfway()
-    assert store.placements() == {}
+    assert store.estimates() == {}
 
 
 def test_frames_follow_the_keyframes_around_them(store):
@@ -39,7 +39,7 @@ def test_frames_follow_the_keyframes_around_them(store):
         moved = {key: each.segment_from_camera.copy() for key, each in keyframes.items()}
         for key, pose in moved.items():
             pose[:3, 3] += lift_of(keyframes[key].frame)
-        store.set_placements({key: Placement(1, pose, pose) for key, pose in moved.items()})
+        store.set_estimates({key: PoseEstimate(1, pose, pose) for key, pose in moved.items()})
         (track,) = read_tracks(store, read_components(store)[0])
         return poses.to_tum(track.world_from_cameras)[:, :3]
 

@@ -104,7 +104,7 @@ def test_tums_bag_with_float_depth_nan_padded_rows_and_slower_depth(tmp_path):
 
 
 def unaligned(number):
-    return room(0).photograph(DEPTH_CAMERA, route(0, FRAMES)[number] @ COLOR_FROM_DEPTH).depth
+    return room(0).render_frame(DEPTH_CAMERA, route(0, FRAMES)[number] @ COLOR_FROM_DEPTH).depth
 
 
 def assert_registered(recording):

@@ -224,7 +224,7 @@ def test_tum_as_downloaded_with_untidy_lists(tmp_path):
         tmp_path / "rgbd_dataset_freiburg2_desk",
         Camera(640, 480, 520.9, 521.0, 325.1, 249.7),
     )
-    frame = room(0).photograph(camera, TRUTH[0])
+    frame = room(0).render_frame(camera, TRUTH[0])
     save(folder / "rgb/a b.png", frame.color)
     save(folder / "depth/a.png", in_units(frame.depth, 5000))
     (folder / "rgb.txt").write_bytes(b"\xef\xbb\xbf# colour\r\n\r\n1.0,\trgb/a b.png\r\n")
@@ -236,9 +236,9 @@ def test_tum_as_downloaded_with_untidy_lists(tmp_path):
 
 def test_seven_scenes_depth_and_poses_are_brought_to_the_colour_camera(tmp_path):
     depth_pose = TRUTH[0] @ SEVEN_SCENES_COLOR_FROM_DEPTH
-    color = room(0).photograph(Camera(640, 480, 525, 525, 320, 240), TRUTH[0])
+    color = room(0).render_frame(Camera(640, 480, 525, 525, 320, 240), TRUTH[0])
     depth = in_units(
-        room(0).photograph(Camera(640, 480, 585, 585, 320, 240), depth_pose).depth, 1000
+        room(0).render_frame(Camera(640, 480, 585, 585, 320, 240), depth_pose).depth, 1000
     )
     depth[:40] = 65535
     save(tmp_path / "frame-000000.color.png", color.color)
@@ -260,7 +260,7 @@ def test_a_calibration_file_can_describe_a_depth_camera(tmp_path):
     for i in range(COUNT):
         save(
             tmp_path / f"depth/{i}.png",
-            in_units(room(0).photograph(CAMERA, TRUTH[i] @ pose).depth, 1000),
+            in_units(room(0).render_frame(CAMERA, TRUTH[i] @ pose).depth, 1000),
         )
     assert_holds(open_recording(tmp_path), 0.005)
 
@@ -273,7 +273,7 @@ def aria(tmp_path_factory):
         write_replica(root / f"room0/agent_{robot}", frames(robot)[25:], route(robot, FRAMES)[25:])
     between = poses.interpolate(TRUTH[40:43], route(1, FRAMES)[40:43], np.full(3, 0.2))
     write_replica(
-        root / "test/room0", [room(0).photograph(CAMERA, pose) for pose in between], between
+        root / "test/room0", [room(0).render_frame(CAMERA, pose) for pose in between], between
     )
     numbers = dict(zip(("fx", "fy", "cx", "cy"), CAMERA.intrinsics, strict=True))
     (root / "cam_params.json").write_text(

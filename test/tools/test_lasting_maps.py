@@ -146,16 +146,16 @@ def test_refining_further_needs_the_store_alone_and_two_workers_do_as_well(
     result, tmp_path, capsys, monkeypatch
 ):
     (tmp_path / "my.yaml").write_text("refinement: {steps: 300}\nloops: {model: /not/here}")
-    alone, team = tmp_path / "alone", tmp_path / "team"
-    for each in alone, team:
+    alone, group = tmp_path / "alone", tmp_path / "team"
+    for each in alone, group:
         each.mkdir()
         shutil.copy(result / "map.sqlite", each)
     assert cogs("refine", alone, "--config", tmp_path / "my.yaml") is None
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     workers = BIN / "torchrun", "--nproc-per-node=2", "--rdzv-backend=c10d"
     workers += "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1", "-m", "cogs_tools"
-    subprocess.run([*workers, "refine", team, "--config", tmp_path / "my.yaml"], check=True)
-    before, one, two = (scores(each, capsys) for each in (result, alone, team))
+    subprocess.run([*workers, "refine", group, "--config", tmp_path / "my.yaml"], check=True)
+    before, one, two = (scores(each, capsys) for each in (result, alone, group))
     assert one["keyframes"]["psnr"] > before["keyframes"]["psnr"] + 0.5
     assert two["keyframes"]["psnr"] == pytest.approx(one["keyframes"]["psnr"], abs=0.3)
     assert two["trajectory"]["ate_cm"] < 1.2 * one["trajectory"]["ate_cm"]

@@ -34,7 +34,7 @@ from cogs_tools.simulator import Room, room_camera, route
 camera, room = room_camera(848, 480), Room()
 agent = Agent("robot", Lens.of(camera), Settings(), CPU)
 for number, pose in enumerate(route(0, 90)[:3]):
-    agent.track(number, room.photograph(camera, pose, number / 30))
+    agent.track(number, room.render_frame(camera, pose, number / 30))
 agent.finish()
 late = [each.__name__ for each in kernels if len(each.signatures) > loaded[each]]
 print(json.dumps({"unused": unused, "modules": modules, "late": late}))

@@ -19,7 +19,7 @@ def room():
 
 def find_in_view(room, source_pose, target_pose):
     """Return which pixels of the source view the target sees, and their errors there."""
-    source, target = (room.photograph(CAMERA, pose) for pose in (source_pose, target_pose))
+    source, target = (room.render_frame(CAMERA, pose) for pose in (source_pose, target_pose))
     v, u = np.indices(source.depth.shape)
     points = CAMERA.unproject(u, v, source.depth).reshape(-1, 3)
     points = transform(invert(target_pose) @ source_pose, points)
@@ -49,7 +49,7 @@ def count_rigid_matches(a, b):
 def test_depth_is_exact_at_pixel_centres(room):
     pose = look_at((0, -1, 1), (0.1, -1.2, 0))
     v, u = np.indices((CAMERA.height, CAMERA.width))
-    points = CAMERA.unproject(u, v, room.photograph(CAMERA, pose).depth).reshape(-1, 3)
+    points = CAMERA.unproject(u, v, room.render_frame(CAMERA, pose).depth).reshape(-1, 3)
     assert np.median(np.abs(transform(pose, points)[:, 2])) < 1e-5
 
 
@@ -69,9 +69,9 @@ def test_views_match_within_a_room_but_not_across_seeds(room):
     other = Room(seed=1)
     for robot in range(3):
         for here, nearby in route(robot, 16).reshape(-1, 2, 4, 4)[::3]:
-            view = room.photograph(CAMERA, here)
-            assert count_rigid_matches(view, room.photograph(CAMERA, nearby)) > 40
-            assert count_rigid_matches(view, other.photograph(CAMERA, nearby)) < 15
+            view = room.render_frame(CAMERA, here)
+            assert count_rigid_matches(view, room.render_frame(CAMERA, nearby)) > 40
+            assert count_rigid_matches(view, other.render_frame(CAMERA, nearby)) < 15
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -84,7 +84,7 @@ def test_routes_stay_clear_of_furniture(seed):
 
 def test_nothing_in_view_is_too_close(room):
     poses = np.concatenate([route(robot, 6) for robot in range(3)])
-    assert min(room.photograph(CAMERA, pose).depth.min() for pose in poses) > 0.8
+    assert min(room.render_frame(CAMERA, pose).depth.min() for pose in poses) > 0.8
 
 
 @pytest.mark.parametrize("robot", range(3))
@@ -111,6 +111,6 @@ def test_recording_reads_back(room, tmp_path):
         assert float(stamp) == truth[-1, 0] == 0.066667
         return cv2.imread(str(tmp_path / name), flags)
 
-    frame = room.photograph(CAMERA, poses[-1])
+    frame = room.render_frame(CAMERA, poses[-1])
     assert cv2.PSNR(read_last("rgb", cv2.IMREAD_COLOR)[..., ::-1].copy(), frame.color) > 33
     assert np.abs(read_last("depth", cv2.IMREAD_UNCHANGED) / 5000 - frame.depth).max() < 1.1e-4

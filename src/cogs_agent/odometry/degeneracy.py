@@ -9,7 +9,7 @@ from cogs_core.arrays import Float32, Float64
 from cogs_core.geometry.camera import Intrinsics
 from cogs_core.kernels.compiling import kernel
 from cogs_core.kernels.vectors import dot, scale
-from cogs_core.registration.pyramid import GRADIENT, INVERSE_DEPTH, NORMAL, Surface
+from cogs_core.registration.pyramid import GRADIENT, INVERSE_DEPTH, NORMAL, Pyramid
 
 _LEVEL = 2
 _TEXTURE = 0.004  # intensity gradient, per pixel of the level, that noise does not reach
@@ -17,9 +17,9 @@ _ACROSS = 0.4  # cosine between a direction and the normal of a face or an edge 
 _ENOUGH = 0.002  # share of the image that must resist
 
 
-def slippery_directions(surface: Surface) -> Float64:
+def degenerate_directions(pyramid: Pyramid) -> Float64:
     """Return unit vectors [0 to 3, 3] in the camera frame."""
-    camera, pixels = surface.levels[_LEVEL]
+    camera, pixels = pyramid.levels[_LEVEL]
     holds = _holds(pixels, camera.intrinsics)
     axes = np.linalg.eigh(holds.T @ holds).eigenvectors.T
     resisting = (abs(axes @ holds.T) > _ACROSS).sum(axis=1)

@@ -8,7 +8,7 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
 
 # Standard deviations of the change in velocity between frames, in rad/s and m/s.
-_SURPRISE = np.array([1.0, 1.0, 1.0, 0.5, 0.5, 0.5])
+_VELOCITY_NOISE = np.array([1.0, 1.0, 1.0, 0.5, 0.5, 0.5])
 _LONGEST_STEP = 0.5  # seconds; the bounds keep odd stamps from making odd predictions
 
 
@@ -21,7 +21,7 @@ class ConstantVelocity:
         """Return the expected `segment_from_camera` and its information [6, 6]."""
         elapsed = self._elapsed(stamp)
         pose = self._pose @ poses.from_twist(self.velocity * elapsed)
-        return pose, np.diag((_SURPRISE * elapsed) ** -2)
+        return pose, np.diag((_VELOCITY_NOISE * elapsed) ** -2)
 
     def velocity_to(self, stamp: float, segment_from_camera: Pose) -> Float64:
         return poses.to_twist(poses.invert(self._pose) @ segment_from_camera) / self._elapsed(stamp)

@@ -15,8 +15,8 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Intrinsics
 from cogs_core.geometry.poses import Pose
 from cogs_core.kernels.compiling import inline, kernel
-from cogs_core.registration.dynamic_mask import without
-from cogs_core.registration.pyramid import INTENSITY, INVERSE_DEPTH, Surface
+from cogs_core.registration.dynamic_mask import without_pixels
+from cogs_core.registration.pyramid import INTENSITY, INVERSE_DEPTH, Pyramid
 from cogs_core.registration.solver import COARSE, FINE, Alignment, Stage, Target, align
 
 _ROUGH = Stage(2, 1, 0.1, 3, 2e-3, False)
@@ -26,28 +26,28 @@ _DECISIVE = 2.0  # ratio of a tile's two residual variances that makes it vote
 _MAJORITY = 0.15  # net share of the tiles; passers-by reach 0.25 to 0.7
 
 
-def prefer_background(surface: Surface, targets: Sequence[Target], found: Alignment) -> Alignment:
+def prefer_background(pyramid: Pyramid, targets: Sequence[Target], found: Alignment) -> Alignment:
     """Return the background's own alignment if the foreground has moved against it."""
-    level = surface.levels[_ROUGH.level]
+    level = pyramid.levels[_ROUGH.level]
     inverse_depth = level.pixels[..., INVERSE_DEPTH]
     if not (known := inverse_depth[inverse_depth > 0]).size:
         return found
     median = float(np.median(known))
     near, first = inverse_depth > median, found.world_from_source
-    coarse = Surface(without(Surface((level,)), near).levels * len(surface.levels))
+    coarse = Pyramid(without_pixels(Pyramid((level,)), near).levels * len(pyramid.levels))
     second = align(coarse, targets, first, found.exposure, stages=[_ROUGH])
-    if _net_votes(surface, median, targets[0], found, second) < _MAJORITY:
+    if _net_votes(pyramid, median, targets[0], found, second) < _MAJORITY:
         return found
-    background, stages = without(surface, near), COARSE[1:] + FINE
+    background, stages = without_pixels(pyramid, near), COARSE[1:] + FINE
     second = align(background, targets, second.world_from_source, found.exposure, stages=stages)
-    return second if _net_votes(surface, median, targets[0], found, second) >= _MAJORITY else found
+    return second if _net_votes(pyramid, median, targets[0], found, second) >= _MAJORITY else found
 
 
 def _net_votes(
-    surface: Surface, nearest: float, keyframe: Target, first: Alignment, second: Alignment
+    pyramid: Pyramid, nearest: float, keyframe: Target, first: Alignment, second: Alignment
 ) -> float:
     """Return the share of tiles that prefer the second alignment, less that of the first."""
-    source, target = surface.levels[_LEVEL], keyframe.surface.levels[_LEVEL]
+    source, target = pyramid.levels[_LEVEL], keyframe.pyramid.levels[_LEVEL]
     candidates = np.array([first.world_from_source, second.world_from_source])
     variances = _tile_variances(
         source.pixels, source.camera.intrinsics, target.pixels, target.camera.intrinsics,

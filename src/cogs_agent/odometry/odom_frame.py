@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cogs_agent.odometry.tracker import Tracked
+from cogs_agent.odometry.tracker import TrackingResult
 from cogs_core.arrays import Float64
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import BODY_FROM_OPTICAL, Pose
-from cogs_core.wire.messages import Grounding
+from cogs_core.wire.messages import OdometryPriors
 
 # Covariances of a step that the images did not measure: with wheel odometry, and without.
 _BRIDGED, _UNKNOWN = np.eye(6) * 0.01**2, np.eye(6) * 0.5**2
@@ -17,7 +17,7 @@ _SLIP_METRES, _SLIP_RADIANS = 0.25, np.radians(15)
 
 
 @dataclass(frozen=True)
-class Bearings:
+class AuxiliaryReadings:
     """What a robot knows at a frame besides its images."""
 
     base_from_camera: Pose = field(default_factory=BODY_FROM_OPTICAL.copy)
@@ -25,7 +25,7 @@ class Bearings:
     gravity_up: Float64 | None = None  # [3], in the camera frame
 
 
-class Estimate(NamedTuple):
+class OdometryEstimate(NamedTuple):
     """Twists and covariances have rotation first, as everywhere in `poses`."""
 
     odom_from_base: Pose
@@ -37,32 +37,34 @@ class Estimate(NamedTuple):
 class Odometry:
     def __init__(self, frame: str) -> None:
         self.is_current = False  # it has a pose for the last frame
-        self._frame, self._bearings, self._started = frame, Bearings(), False
+        self._frame, self._readings, self._started = frame, AuxiliaryReadings(), False
         self._now = self._before = 0.0, np.eye(4)  # a stamp and `odom_from_camera`
         self._odom_from_segment: Pose | None = None
         self._wheels_from_odom: Pose | None = None  # at the last keyframe
         self._step = _BRIDGED  # the last step's covariance, in the camera frame
         self._drift = np.zeros((6, 6))  # up to the last keyframe, in the odom frame
 
-    def update(self, stamp: float, tracked: Tracked | None, bearings: Bearings) -> None:
+    def update(
+        self, stamp: float, tracked: TrackingResult | None, readings: AuxiliaryReadings
+    ) -> None:
         """Follow tracking or, where it has a gap, wheel odometry."""
-        self.is_current = tracked is not None or bearings.odom_from_camera is not None
+        self.is_current = tracked is not None or readings.odom_from_camera is not None
         if not self.is_current:
             return
         if tracked and tracked.information is not None and self._odom_from_segment is not None:
             pose = self._odom_from_segment @ tracked.segment_from_camera
             self._step = np.linalg.inv(tracked.information).astype(float)
         else:
-            pose = self._bridge(bearings) if self._started else _start(bearings)
+            pose = self._bridge(readings) if self._started else _start(readings)
             self._odom_from_segment = (
                 pose @ poses.invert(tracked.segment_from_camera) if tracked else None
             )
         self._before = self._now if self._started else (stamp - 1, pose)
-        self._now, self._bearings, self._started = (stamp, pose), bearings, True
+        self._now, self._readings, self._started = (stamp, pose), readings, True
 
     def wheels_have_slipped(self) -> bool:
         """Tell whether they have strayed since the last keyframe, which the server corrects by."""
-        external = self._bearings.odom_from_camera
+        external = self._readings.odom_from_camera
         if external is None or self._wheels_from_odom is None:
             return False
         metres, radians = poses.distance_and_angle(external, self._wheels_from_odom @ self._now[1])
@@ -70,36 +72,36 @@ class Odometry:
 
     def note_keyframe(self) -> None:
         """Note that the last frame is a keyframe, whose error later frames inherit."""
-        pose, external = self._now[1], self._bearings.odom_from_camera
+        pose, external = self._now[1], self._readings.odom_from_camera
         self._drift = self._drift + _carry(pose, self._step)
         self._wheels_from_odom = None if external is None else external @ poses.invert(pose)
 
-    def grounding(self) -> Grounding:
+    def priors(self) -> OdometryPriors:
         """Return how the last frame lies in the robot's own frames."""
-        pose, external = self._now[1], self._bearings.odom_from_camera
-        return Grounding(
+        pose, external = self._now[1], self._readings.odom_from_camera
+        return OdometryPriors(
             odom_frame=self._frame,
             odom_from_camera=poses.to_tum(pose if external is None else external).tolist(),
             odom_is_external=external is not None,
-            up=_up(self._bearings).tolist(),
-            up_is_gravity=self._bearings.gravity_up is not None,
+            up=_up(self._readings).tolist(),
+            up_is_gravity=self._readings.gravity_up is not None,
         )
 
-    def estimate(self) -> Estimate:
+    def estimate(self) -> OdometryEstimate:
         (then, before), (now, pose) = self._before, self._now
-        base_from_camera = self._bearings.base_from_camera
+        base_from_camera = self._readings.base_from_camera
         before, odom_from_base = np.array([before, pose]) @ poses.invert(base_from_camera)
         to_base = poses.from_parts(np.eye(3), -odom_from_base[:3, 3])
         elapsed = max(now - then, 1e-3)
-        return Estimate(
+        return OdometryEstimate(
             odom_from_base,
             _carry(to_base, self._drift + _carry(pose, self._step)),
             poses.to_twist(poses.invert(before) @ odom_from_base) / elapsed,
             2 * _carry(base_from_camera, self._step) / elapsed**2,
         )
 
-    def _bridge(self, bearings: Bearings) -> Pose:
-        pose, before, now = self._now[1], self._bearings.odom_from_camera, bearings.odom_from_camera
+    def _bridge(self, readings: AuxiliaryReadings) -> Pose:
+        pose, before, now = self._now[1], self._readings.odom_from_camera, readings.odom_from_camera
         self._step = _UNKNOWN
         if before is not None and now is not None:
             pose, self._step = pose @ poses.invert(before) @ now, _BRIDGED
@@ -107,16 +109,16 @@ class Odometry:
         return pose
 
 
-def _start(bearings: Bearings) -> Pose:
+def _start(readings: AuxiliaryReadings) -> Pose:
     """Return `odom_from_camera` as wheel odometry has it, or with the base at the origin, z up."""
-    if bearings.odom_from_camera is not None:
-        return bearings.odom_from_camera
-    mount = bearings.base_from_camera
-    return poses.levelling(mount[:3, :3] @ _up(bearings)) @ mount
+    if readings.odom_from_camera is not None:
+        return readings.odom_from_camera
+    mount = readings.base_from_camera
+    return poses.levelling(mount[:3, :3] @ _up(readings)) @ mount
 
 
-def _up(bearings: Bearings) -> Float64:
-    up = bearings.base_from_camera[2, :3] if bearings.gravity_up is None else bearings.gravity_up
+def _up(readings: AuxiliaryReadings) -> Float64:
+    up = readings.base_from_camera[2, :3] if readings.gravity_up is None else readings.gravity_up
     return np.asarray(up / np.linalg.norm(up))
 
 

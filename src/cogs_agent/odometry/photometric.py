@@ -5,30 +5,30 @@ import numpy as np
 from cogs_core.arrays import Float64
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
-from cogs_core.registration.correlation import likeness
-from cogs_core.registration.pyramid import INVERSE_DEPTH, NORMAL, Level, Surface
+from cogs_core.registration.correlation import cross_correlation
+from cogs_core.registration.pyramid import INVERSE_DEPTH, NORMAL, Level, Pyramid
 from cogs_core.registration.solver import COARSE, FINE, Alignment, Target, align
 
 _OPEN = 1e3  # a gate that any depth passes
 _STAGES = [stage._replace(gate=_OPEN) for stage in COARSE + FINE]
-_LEVEL, _MIN_OVERLAP, _MIN_LIKENESS = 1, 0.3, 0.6
+_LEVEL, _MIN_OVERLAP, _MIN_CORRELATION = 1, 0.3, 0.6
 
 
 def align_by_colour(
-    surface: Surface, keyframe: Target, guess: Pose, exposure: float, prior: Float64 | None
+    pyramid: Pyramid, keyframe: Target, guess: Pose, exposure: float, prior: Float64 | None
 ) -> Alignment | None:
     """Return the frame's alignment, if its texture leaves no doubt.
 
     Only a source needs depth, so the keyframe is aligned to the frame and the result turned round.
     """
-    flat = Surface(tuple(map(_flattened, surface.levels)))
+    flat = Pyramid(tuple(map(_flattened, pyramid.levels)))
     start, frame = keyframe.world_from_camera, Target(flat, guess, exposure)
-    found = align(keyframe.surface, [frame], start, keyframe.exposure, prior, _STAGES)
+    found = align(keyframe.pyramid, [frame], start, keyframe.exposure, prior, _STAGES)
     frame_from_keyframe, counts = poses.invert(guess) @ found.world_from_source, found.counts[0]
-    alike = likeness(
-        keyframe.surface.levels[_LEVEL], flat.levels[_LEVEL], frame_from_keyframe, _OPEN
+    alike = cross_correlation(
+        keyframe.pyramid.levels[_LEVEL], flat.levels[_LEVEL], frame_from_keyframe, _OPEN
     )
-    if counts.matched < _MIN_OVERLAP * counts.sampled or alike.correlation < _MIN_LIKENESS:
+    if counts.matched < _MIN_OVERLAP * counts.sampled or alike.correlation < _MIN_CORRELATION:
         return None
     keyframe_from_frame = poses.invert(frame_from_keyframe)
     carry = poses.adjoint(keyframe_from_frame)

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cogs_agent.odometry.local_map import Reference
+from cogs_agent.odometry.local_map import TrackedFrame
 from cogs_core.arrays import Float64
 from cogs_core.geometry import poses
 from cogs_core.registration.deskew import Shutter
@@ -31,7 +31,7 @@ _MEMORY = 0.995  # for each frame that is learnt from
 _LEAST_CHANGE = 0.03  # rad/s and m/s between two frames' velocities
 
 
-class Timing:
+class TemporalCalibration:
     def __init__(self) -> None:
         self.readout = self._delay = 0.0
         self._information, self._evidence = np.zeros((2, 2)), np.zeros(2)
@@ -41,7 +41,7 @@ class Timing:
         """Return the shutter of a frame whose depth is stamped `depth_lag` seconds after it."""
         return Shutter(velocity, self.readout, self._delay + depth_lag)
 
-    def learn(self, source: Reference, target: Reference, noise: Noise) -> None:
+    def learn(self, source: TrackedFrame, target: TrackedFrame, noise: Noise) -> None:
         """Take in two aligned frames whose velocities are known."""
         ours, theirs = source.target, target.target
         target_from_source = poses.invert(theirs.world_from_camera) @ ours.world_from_camera
@@ -49,9 +49,9 @@ class Timing:
         faster = source.velocity - carry @ target.velocity
         if np.linalg.norm(faster) < _LEAST_CHANGE:
             return
-        left = _unsteadied(source) - carry @ _unsteadied(target)
-        other, gain = theirs.surface.levels[_LEVEL], theirs.exposure / ours.exposure
-        heights, bands = zip(*_bands(ours.surface.levels[_LEVEL]), strict=True)
+        left = _remaining_skew(source) - carry @ _remaining_skew(target)
+        other, gain = theirs.pyramid.levels[_LEVEL], theirs.exposure / ours.exposure
+        heights, bands = zip(*_bands(ours.pyramid.levels[_LEVEL]), strict=True)
         sums = [
             accumulate(b, other, target_from_source, gain, noise, _GATE, _STRIDE) for b in bands
         ]
@@ -67,8 +67,8 @@ class Timing:
         timing_part = system[6:8, 6:] - system[6:8, :6] @ pose_part
         # A frame that was tracked badly asks for a timing far from the present one.
         pull = timing_part @ [*self._mean, 1]
-        surprise = pull @ np.linalg.solve(timing_part[:, :2] + _PRIOR, pull)
-        timing_part /= 1 + surprise / _OUTLIER**2
+        chi_squared = pull @ np.linalg.solve(timing_part[:, :2] + _PRIOR, pull)
+        timing_part /= 1 + chi_squared / _OUTLIER**2
         self._information = _MEMORY * self._information + timing_part[:, :2]
         self._evidence = _MEMORY * self._evidence - timing_part[:, 2]
         self._estimate()
@@ -81,10 +81,10 @@ class Timing:
         self.readout, self._delay = (mean * real).round(3).tolist()
 
 
-def _unsteadied(frame: Reference) -> Float64:
+def _remaining_skew(frame: TrackedFrame) -> Float64:
     """Return the twists [6, 2] left in a frame's height and its depth if both unknowns are 0."""
-    used = frame.glance.shutter
-    stamped = np.outer(frame.velocity, [0, frame.glance.depth_lag])
+    used = frame.preprocessed.shutter
+    stamped = np.outer(frame.velocity, [0, frame.preprocessed.depth_lag])
     return stamped - np.outer(used.velocity, [used.readout, used.depth_delay])
 
 

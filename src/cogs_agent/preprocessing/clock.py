@@ -4,7 +4,7 @@ _FIRST_PERIOD, _LONGEST_PERIOD = 1 / 30, 0.5  # seconds
 _BREAK = 1.0  # seconds that a jump back counts as, since anything may have happened meanwhile
 
 
-class SteadyClock:
+class MonotonicClock:
     def __init__(self) -> None:
         self.oddities = 0  # stamps that were no later than the one before
         self._stamp: float | None = None

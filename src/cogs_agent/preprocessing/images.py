@@ -34,16 +34,16 @@ def clean_depth(depth: Float32, nearest: float, farthest: float) -> Float32:
         line, above, below = depth[v], depth[max(v - 1, 0)], depth[min(v + 1, height - 1)]
         for u in range(width):
             here = line[u]
-            keep = (here >= low) & (here <= high) & ~_adrift(above[u], here, below[u])
+            keep = (here >= low) & (here <= high) & ~_is_flying_pixel(above[u], here, below[u])
             cleaned[v, u] = here if keep else zero
         for u in range(width - 2):
-            if _adrift(line[u], line[u + 1], line[u + 2]):
+            if _is_flying_pixel(line[u], line[u + 1], line[u + 2]):
                 cleaned[v, u + 1] = zero
     return cleaned
 
 
 @inline
-def _adrift(before: float, here: float, after: float) -> bool:
+def _is_flying_pixel(before: float, here: float, after: float) -> bool:
     jump = np.float32(_JUMP) * here
     known = (before > 0) & (after > 0)
     return bool(known & (abs(here - before) > jump) & (abs(after - here) > jump))

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from rclpy.node import Node
 
-from cogs_agent.odometry.odom_frame import Bearings
+from cogs_agent.odometry.odom_frame import AuxiliaryReadings
 from cogs_agent.ros.settings import AgentSettings
-from cogs_agent.ros.streams import IMU, Stream
+from cogs_agent.ros.streams import IMU, Subscription
 from cogs_core.arrays import Float64
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import BODY_FROM_OPTICAL, Pose
@@ -25,7 +25,7 @@ _GRAVITY, _AT_EASE = 9.81, 1.5  # m/s^2; a reading further off than this is most
 _MAX_LAG, _BASELINE = 0.3, 0.1  # seconds that odometry is extrapolated over, and from
 
 
-class Senses:
+class AuxiliarySensors:
     def __init__(self, node: Node, settings: AgentSettings) -> None:
         self._node, self._settings = node, settings
         # Listening to a busy /tf is costly, so it waits until something needs it.
@@ -33,12 +33,12 @@ class Senses:
         self._acceleration: tuple[str, Float64] | None = None  # with its frame
         self._faults = Recent()
         self._felt_at, self._imu_faults = 0.0, Recent()
-        self._imu = Stream(
+        self._imu = Subscription(
             node, "imu_topic", settings.under_camera(settings.imu_topic), IMU, self._feel
         )
         every(node, 0.5, self._imu.connect)
 
-    def bearings(self, camera_frame: str, stamp: float) -> Bearings | None:
+    def readings(self, camera_frame: str, stamp: float) -> AuxiliaryReadings | None:
         """Return None while TF lacks what the settings call for."""
         mount, wheels, settings = BODY_FROM_OPTICAL, None, self._settings
         if settings.base_frame and self._tf:
@@ -57,7 +57,7 @@ class Senses:
                     )
                     return None
                 wheels = odom_from_base @ mount
-        return Bearings(mount, wheels, self._up(camera_frame))
+        return AuxiliaryReadings(mount, wheels, self._up(camera_frame))
 
     def problems(self) -> Iterator[Problem]:
         yield from (*self._faults, *self._imu_faults)

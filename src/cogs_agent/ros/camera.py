@@ -10,7 +10,7 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 
 from cogs_agent.ros.settings import AgentSettings
-from cogs_agent.ros.streams import CALIBRATION, IMAGES, Stream
+from cogs_agent.ros.streams import CALIBRATION, IMAGES, Subscription
 from cogs_core.errors import InputError
 from cogs_core.frame import MAX_DEPTH_OFFSET, Frame
 from cogs_core.geometry.lens import Lens
@@ -26,7 +26,7 @@ _QUEUED = 3  # frames that ride out a hiccup; older ones are dropped
 _UNPAIRED = 20  # images of each stream without a pair, before that is a problem
 
 
-class Capture(NamedTuple):
+class CameraFrame(NamedTuple):
     number: int
     header: Header  # the colour image's
     frame: Frame
@@ -46,7 +46,7 @@ class CameraInput:
         self._arrival = threading.Condition()
         self._faults, self._overload = Recent(), Recent()
         self._color, self._depth, self._info = (
-            Stream(node, name, settings.under_camera(getattr(settings, name)), kinds, take)
+            Subscription(node, name, settings.under_camera(getattr(settings, name)), kinds, take)
             for name, kinds, take in (
                 ("color_topic", IMAGES, lambda image: self._pair(image, is_depth=False)),
                 ("depth_topic", IMAGES, lambda image: self._pair(image, is_depth=True)),
@@ -55,7 +55,7 @@ class CameraInput:
         )
         every(node, 0.25, self._connect)
 
-    def take(self, timeout: float) -> Capture | None:
+    def take(self, timeout: float) -> CameraFrame | None:
         """Return the oldest frame that is still worth tracking."""
         with self._arrival:
             if not self._arrival.wait_for(lambda: self._queue and self._calibration, timeout):
@@ -68,7 +68,7 @@ class CameraInput:
         except InputError as error:
             self._faults.note(str(error))
             return None
-        return Capture(number, color.header, frame, lens)
+        return CameraFrame(number, color.header, frame, lens)
 
     def problems(self) -> Iterator[Problem]:
         color, depth = self._color, self._depth

@@ -13,7 +13,7 @@ import torch
 from rclpy.node import Node
 
 from cogs_agent.agent import Agent
-from cogs_agent.ros.auxiliary_sensors import Senses
+from cogs_agent.ros.auxiliary_sensors import AuxiliarySensors
 from cogs_agent.ros.camera import CameraInput
 from cogs_agent.ros.outputs import Outputs
 from cogs_agent.ros.settings import AgentSettings
@@ -58,7 +58,7 @@ class AgentNode:
         self, node: Node, settings: AgentSettings, device: torch.device, uplink: Uplink
     ) -> None:
         self._settings, self._device, self._log = settings, device, node.get_logger()
-        self._camera, self._senses = CameraInput(node, settings), Senses(node, settings)
+        self._camera, self._sensors = CameraInput(node, settings), AuxiliarySensors(node, settings)
         self._outputs, self._uplink = Outputs(node, settings), uplink
         self._agent: Agent | None = None  # once the calibration is known
         self._lens: Lens | None = None
@@ -74,12 +74,12 @@ class AgentNode:
                 self._agent.flush()
             return
         number, header, frame, lens = capture
-        if (bearings := self._senses.bearings(header.frame_id, frame.stamp)) is None:
+        if (readings := self._sensors.readings(header.frame_id, frame.stamp)) is None:
             return
         if (agent := self._agent_for(lens)) is None:
             return
         agent.may_map, oddities = not self._uplink.outbox.is_full, agent.clock.oddities
-        tracked = agent.track(number, frame, bearings=bearings)
+        tracked = agent.track(number, frame, readings=readings)
         if agent.clock.oddities > oddities:
             text = "The camera's stamps repeat or went back. Mapping goes on; TF may ignore them."
             self._faults.note(text, stops_work=False)
@@ -136,7 +136,7 @@ class AgentNode:
         return self._agent
 
     def _problems(self) -> Iterator[Problem]:
-        for part in self._camera, self._senses, self._outputs, self._uplink:
+        for part in self._camera, self._sensors, self._outputs, self._uplink:
             yield from part.problems()
         yield from (*self._lost, *self._faults)
 

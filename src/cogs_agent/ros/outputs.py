@@ -9,7 +9,7 @@ from nav_msgs.msg import Odometry, Path
 from rclpy.node import Node
 from std_msgs.msg import Header
 
-from cogs_agent.odometry.odom_frame import Estimate
+from cogs_agent.odometry.odom_frame import OdometryEstimate
 from cogs_agent.ros.settings import AgentSettings
 from cogs_core.ros import qos
 from cogs_core.ros.conversions import to_pose, to_vector
@@ -37,7 +37,7 @@ class Outputs:
         self._trail_end, self._trail_grew = np.full(3, np.inf), False
         every(node, 1.0, self._publish_path)
 
-    def publish(self, image: Header, estimate: Estimate) -> None:
+    def publish(self, image: Header, estimate: OdometryEstimate) -> None:
         header, pose = Header(stamp=image.stamp, frame_id=self._odom), estimate.odom_from_base
         message = Odometry(header=header, child_frame_id=self._base)
         message.pose.pose = to_pose(pose)

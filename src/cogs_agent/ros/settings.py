@@ -44,7 +44,7 @@ class AgentSettings(Settings):
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if self.robot:
-            names.check_robot_name(self.robot)
+            names.check_topic_name(self.robot)
         if self.external_odometry and not self.base_frame:
             raise ValueError("external_odometry needs base_frame")
         return self

@@ -18,7 +18,7 @@ from cogs_core.ros import names, qos
 from cogs_core.ros.health import GRACE, NETWORK_ADVICE, Problem, Recent
 from cogs_core.wire import delivery
 
-_GREETING = 2.0  # seconds between the chunks of a robot with nothing to send
+_HEARTBEAT_PERIOD = 2.0  # seconds between the chunks of a robot with nothing to send
 _STALLED = 30.0  # seconds without a message stored
 _NOTICE = 120.0  # seconds for which a loss or a refusal is shown
 
@@ -57,10 +57,10 @@ class Uplink:
                 f"Cannot read {self.outbox.path}: {error}. Check the disk, or move the file away."
             ) from None
 
-    def drain(self, patience: float) -> None:
-        """Wait until all is settled, or for `patience` seconds in which the server stores none."""
+    def drain(self, timeout: float) -> None:
+        """Wait until all is settled, or for `timeout` seconds in which the server stores none."""
         start = time.monotonic()
-        while time.monotonic() < max(start, self._settled_at) + patience:
+        while time.monotonic() < max(start, self._settled_at) + timeout:
             with self._working:
                 if not self.fresh and self.outbox.backlog <= self._refused:
                     return
@@ -99,8 +99,8 @@ class Uplink:
     def _send(self) -> None:
         now = time.monotonic()
         due = self._sender.due(now)
-        if self._sender.is_idle and now - self._sent_at > _GREETING:
-            due.append(delivery.GREETING)
+        if self._sender.is_idle and now - self._sent_at > _HEARTBEAT_PERIOD:
+            due.append(delivery.HEARTBEAT)
         for serial, message, position, total, data in due:
             chunk = Chunk(robot=self._robot, sender=self.session, data=array("B", data))
             chunk.serial, chunk.message, chunk.position, chunk.total = (

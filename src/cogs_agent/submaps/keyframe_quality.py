@@ -3,7 +3,7 @@
 import math
 
 from cogs_core.frame import MAX_DEPTH_OFFSET
-from cogs_core.registration.pyramid import INTENSITY, Surface
+from cogs_core.registration.pyramid import INTENSITY, Pyramid
 
 _MIN_COVERAGE = 0.1  # share of the image that needs depth
 _DROPOUT = 0.6  # of the recent coverage; a frame with less has lost its depth for a moment
@@ -15,15 +15,15 @@ class KeyframeQuality:
     def __init__(self) -> None:
         self._recent_coverage, self._last_lag = 0.0, math.inf
 
-    def suffices(self, seconds: float, surface: Surface, depth_lag: float) -> bool:
+    def suffices(self, seconds: float, pyramid: Pyramid, depth_lag: float) -> bool:
         """Judge the next frame, which comes `seconds` after the first."""
-        coverage, recent = surface.coverage, self._recent_coverage
+        coverage, recent = pyramid.coverage, self._recent_coverage
         self._recent_coverage += _SMOOTHING * (coverage - recent)
         # Its own depth image was dropped, and a neighbour's stands in.
         last_lag, self._last_lag = self._last_lag, abs(depth_lag)
         if abs(depth_lag) > last_lag + MAX_DEPTH_OFFSET:
             return False
         # The first keyframe sets the scale of the map's colours.
-        if seconds < _WARM_UP and surface.levels[-1].pixels[..., INTENSITY].mean() < _DARK:
+        if seconds < _WARM_UP and pyramid.levels[-1].pixels[..., INTENSITY].mean() < _DARK:
             return False
         return coverage > max(_MIN_COVERAGE, _DROPOUT * recent)

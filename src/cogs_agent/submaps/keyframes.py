@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cogs_agent.odometry.local_map import Reference
+from cogs_agent.odometry.local_map import TrackedFrame
 from cogs_core.frame import Frame
 from cogs_core.geometry import poses
 from cogs_core.geometry.lens import Lens
@@ -15,23 +15,23 @@ from cogs_core.registration.deskew import Shutter
 from cogs_core.registration.pyramid import INVERSE_DEPTH, Level
 from cogs_core.registration.solver import Target
 from cogs_core.wire.image_codecs import encode_color, encode_depth
-from cogs_core.wire.messages import Grounding, KeyframeMessage, SegmentId
+from cogs_core.wire.messages import KeyframeMessage, OdometryPriors, SegmentId
 
-_SPARES, _SPARE_METRES, _SPARE_RADIANS = 12, 0.05, np.radians(1.5)
+_CANDIDATES, _SAME_METRES, _SAME_RADIANS = 12, 0.05, np.radians(1.5)
 _RECENT = 6  # keyframes that a spare's view is compared with
 _UNSEEN = 0.008  # share of a spare's view that is worth a keyframe
 _HIDDEN = 1.2  # times as far as the surface that a keyframe saw there
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class KeyframeCandidate:
     """All that it takes to make a tracked frame a keyframe."""
 
     frame_number: int
     frame: Frame  # undistorted and cleaned
     lens: Lens
-    reference: Reference
-    grounding: Grounding
+    reference: TrackedFrame
+    priors: OdometryPriors
 
     @property
     def segment_from_camera(self) -> Pose:
@@ -39,55 +39,55 @@ class Snapshot:
 
     @property
     def shutter(self) -> Shutter:
-        return replace(self.reference.glance.shutter, velocity=self.reference.velocity)
+        return replace(self.reference.preprocessed.shutter, velocity=self.reference.velocity)
 
 
 @dataclass(frozen=True)
-class Keyframe:
+class SelectedKeyframe:
     segment: SegmentId
     number: int
-    snapshot: Snapshot
+    candidate: KeyframeCandidate
 
-    def message(self, submap: int, steadied: Frame) -> KeyframeMessage:
-        snapshot = self.snapshot
+    def message(self, submap: int, deskewed: Frame) -> KeyframeMessage:
+        candidate = self.candidate
         return KeyframeMessage(
             segment=self.segment,
             number=self.number,
             submap=submap,
-            frame=snapshot.frame_number,
-            stamp=steadied.stamp,
-            segment_from_camera=poses.to_tum(snapshot.segment_from_camera).tolist(),
-            grounding=snapshot.grounding,
-            lens=replace(snapshot.lens, readout=snapshot.shutter.readout),
-            color=encode_color(steadied.color),
-            depth=encode_depth(steadied.depth),
+            frame=candidate.frame_number,
+            stamp=deskewed.stamp,
+            segment_from_camera=poses.to_tum(candidate.segment_from_camera).tolist(),
+            priors=candidate.priors,
+            lens=replace(candidate.lens, readout=candidate.shutter.readout),
+            color=encode_color(deskewed.color),
+            depth=encode_depth(deskewed.depth),
         )
 
 
-class Keyframes:
+class KeyframeSelector:
     """A camera that sways or stops sees things between its keyframes that none of them shows.
 
     A few spare frames are therefore kept, and the one that shows most of that is added.
     """
 
-    def __init__(self, segment: SegmentId, send: Callable[[Keyframe], None]) -> None:
-        self.last: Keyframe | None = None
+    def __init__(self, segment: SegmentId, send: Callable[[SelectedKeyframe], None]) -> None:
+        self.last: SelectedKeyframe | None = None
         self._segment, self._send = segment, send
         self._recent: deque[Target] = deque(maxlen=_RECENT)
-        self._spares: deque[Snapshot] = deque(maxlen=_SPARES)
-        self._held: Keyframe | None = None
+        self._candidates: deque[KeyframeCandidate] = deque(maxlen=_CANDIDATES)
+        self._held: SelectedKeyframe | None = None
 
-    def keep_spare(self, snapshot: Snapshot) -> None:
-        if len(self._spares) > 1 and _close(self._spares[-2], self._spares[-1]):
-            self._spares.pop()
-        self._spares.append(snapshot)
+    def keep_candidate(self, candidate: KeyframeCandidate) -> None:
+        if len(self._candidates) > 1 and _close(self._candidates[-2], self._candidates[-1]):
+            self._candidates.pop()
+        self._candidates.append(candidate)
 
-    def add(self, snapshot: Snapshot) -> None:
+    def add(self, candidate: KeyframeCandidate) -> None:
         """Send a keyframe. One that must be steadied is held until its velocity has settled."""
-        self._recent.append(snapshot.reference.target)
-        self._add_best_spare()
-        self._held = self._number(snapshot)
-        if not snapshot.shutter.takes_time:
+        self._recent.append(candidate.reference.target)
+        self._add_best_candidate()
+        self._held = self._number(candidate)
+        if not candidate.shutter.takes_time:
             self.release()
 
     def release(self) -> None:
@@ -97,29 +97,31 @@ class Keyframes:
 
     def flush(self) -> None:
         self.release()
-        self._add_best_spare()
+        self._add_best_candidate()
 
-    def _add_best_spare(self) -> None:
-        unseen = [_share_unseen(each.reference.target, self._recent) for each in self._spares]
+    def _add_best_candidate(self) -> None:
+        unseen = [_share_unseen(each.reference.target, self._recent) for each in self._candidates]
         if unseen and max(unseen) > _UNSEEN:
-            best = self._spares[int(np.argmax(unseen))]
+            best = self._candidates[int(np.argmax(unseen))]
             self._recent.append(best.reference.target)
             self._send(self._number(best))
-        self._spares.clear()
+        self._candidates.clear()
 
-    def _number(self, snapshot: Snapshot) -> Keyframe:
-        self.last = Keyframe(self._segment, self.last.number + 1 if self.last else 0, snapshot)
+    def _number(self, candidate: KeyframeCandidate) -> SelectedKeyframe:
+        self.last = SelectedKeyframe(
+            self._segment, self.last.number + 1 if self.last else 0, candidate
+        )
         return self.last
 
 
-def _close(a: Snapshot, b: Snapshot) -> bool:
+def _close(a: KeyframeCandidate, b: KeyframeCandidate) -> bool:
     metres, radians = poses.distance_and_angle(a.segment_from_camera, b.segment_from_camera)
-    return bool(metres < _SPARE_METRES and radians < _SPARE_RADIANS)
+    return bool(metres < _SAME_METRES and radians < _SAME_RADIANS)
 
 
 def _share_unseen(view: Target, others: Sequence[Target]) -> float:
     """Return the share of a view that lies outside the others' or is hidden from them."""
-    level = view.surface.levels[-1]
+    level = view.pyramid.levels[-1]
     inverse_depth = level.pixels[..., INVERSE_DEPTH]
     guessed = Level(
         level.camera, np.nan_to_num(level.pixels, nan=float(np.nanmedian(inverse_depth)))
@@ -127,7 +129,7 @@ def _share_unseen(view: Target, others: Sequence[Target]) -> float:
     points = poses.transform(view.world_from_camera, guessed.points().reshape(-1, 3))
     measured = inverse_depth.ravel() > 0
     for other in reversed(others):
-        lens, planes = other.surface.levels[-1]
+        lens, planes = other.pyramid.levels[-1]
         there = poses.transform(poses.invert(other.world_from_camera), points)
         unseen = ~lens.sees(there)
         column, row = (np.rint(x).astype(int) for x in lens.project(there[~unseen]))

@@ -7,7 +7,7 @@ from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.exposure import match_exposure
 from cogs_core.optimisation.optimiser import Optimiser
 from cogs_core.optimisation.scene import Scene
-from cogs_core.optimisation.seeding import make_room, seed, unexplained
+from cogs_core.optimisation.seeding import replace_coarse, seed, unexplained
 from cogs_core.optimisation.view import View
 from cogs_core.settings import Settings
 from cogs_core.wire.gaussian_codec import encode_gaussians
@@ -31,7 +31,7 @@ class Submap:
     def add_keyframe(self, number: int, view: View, segment_from_camera: Pose) -> None:
         """Seed Gaussians on whatever the keyframe sees that is new."""
         scene = self._scene
-        image = make_room(scene, view, segment_from_camera)
+        image = replace_coarse(scene, view, segment_from_camera)
         missing = unexplained(image, view)
         exposure = match_exposure(image, view, view.visible & ~missing)
         spacing = self._settings.submaps.seed_spacing
@@ -49,7 +49,7 @@ class Submap:
         index = int(self._rng.integers(len(self))) if self._steps_left % 2 else len(self) - 1
         pose = self._scene.world_from_anchors[index]
         gradient, _ = self._optimiser.gradient(index, self._keyframes[index][1], pose)
-        self._optimiser.descend(index, gradient, pace=1.0)
+        self._optimiser.descend(index, gradient, rate_scale=1.0)
         return True
 
     def message(self) -> SubmapMessage:

@@ -40,7 +40,7 @@ _IN_MEMORY = 64_000_000  # bytes that may wait there while the disk takes none
 _ROOM_AGAIN = 0.9  # of the limit
 
 
-class Loss(NamedTuple):
+class LostMessages(NamedTuple):
     """What a store took from this robot, and how much of that the robot still has."""
 
     taken: int  # messages
@@ -62,7 +62,7 @@ class Outbox:
         self._cursor = 0
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds camera images
         try:
-            self._db = open_database(path, "outbox", b"COGO", _FORMATS, write=True, patience=1)
+            self._db = open_database(path, "outbox", b"COGO", _FORMATS, write=True, timeout=1)
             self._db.executescript(_SET_UP)
             # Even deleting needs a journal, so its room is taken before the disk can fill up.
             with suppress(OSError), path.with_name(f"{path.name}-journal").open("ab") as journal:
@@ -141,7 +141,7 @@ class Outbox:
                 f"UPDATE maps SET taken = taken + 1, last_digest = ? WHERE id = {present}", [digest]
             )
 
-    def note_loss(self) -> Loss:
+    def note_loss(self) -> LostMessages:
         """Note that the server lacks what was confirmed, and tell what can be recovered."""
         query = "SELECT id, taken FROM maps ORDER BY id DESC"
         loss, self.last_stored = self._loss(*self._db.execute(query).fetchone()), ""
@@ -149,7 +149,7 @@ class Outbox:
             self._db.execute("INSERT INTO maps DEFAULT VALUES")
         return loss
 
-    def resend(self) -> Loss | None:
+    def resend(self) -> LostMessages | None:
         """Make what is left of the latest lost store's messages unsent again, if there is any."""
         found = self._db.execute(
             "SELECT id, taken FROM maps WHERE id < (SELECT max(id) FROM maps) "
@@ -163,9 +163,9 @@ class Outbox:
         self._measure()
         return loss
 
-    def _loss(self, map_id: int, taken: int) -> Loss:
+    def _loss(self, map_id: int, taken: int) -> LostMessages:
         query = "SELECT count(*) FROM messages WHERE map = ?"
-        return Loss(taken, self._db.execute(query, [map_id]).fetchone()[0])
+        return LostMessages(taken, self._db.execute(query, [map_id]).fetchone()[0])
 
     def _measure(self) -> None:
         query = "SELECT total(bytes), total(bytes) FILTER (WHERE map IS NULL) FROM messages"

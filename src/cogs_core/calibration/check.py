@@ -12,7 +12,7 @@ from cogs_core.calibration.edges import EdgeScores, Registration, estimate_regis
 from cogs_core.calibration.rigidity import Estimate, combine, estimate_focal_factor
 from cogs_core.geometry.camera import Camera
 from cogs_core.registration.features import Features, detect_features, match_features
-from cogs_core.registration.pyramid import Planes, Surface
+from cogs_core.registration.pyramid import ImagePair, Pyramid
 
 _PERIOD = 0.3  # seconds between samples, at least
 _SAME_VIEW = 0.95  # correlation of thumbnails; a view counts once, however long it is held
@@ -42,7 +42,7 @@ class CalibrationCheck:
         self.registration: Registration | None = None  # once there are enough samples
         self.focal: Estimate | None = None
         self._camera, self._sampled_at = camera, -np.inf
-        self._offered: deque[tuple[float, Planes]] = deque(maxlen=_MIN_SAMPLES)
+        self._offered: deque[tuple[float, ImagePair]] = deque(maxlen=_MIN_SAMPLES)
         self._thumbnail: Float32 | None = None
         self._edges: deque[EdgeScores] = deque(maxlen=_MAX_SAMPLES)
         self._earlier: deque[Sample] = deque(maxlen=_PARTNERS)
@@ -79,34 +79,34 @@ class CalibrationCheck:
     def wants(self, seconds: float) -> bool:
         return not self.has_passed and abs(seconds - self._sampled_at) >= _PERIOD
 
-    def offer(self, seconds: float, planes: Planes) -> None:
+    def offer(self, seconds: float, images: ImagePair) -> None:
         self._sampled_at = seconds
-        self._offered.append((seconds, planes))
+        self._offered.append((seconds, images))
 
     def test_offered(self) -> None:
         if not self._offered:
             return
-        seconds, planes = self._offered.popleft()
-        if not self._is_new_view(planes):
+        seconds, images = self._offered.popleft()
+        if not self._is_new_view(images):
             return
-        sample = Sample(seconds, detect_features(Surface.from_planes(planes), head_on=False))
+        sample = Sample(seconds, detect_features(Pyramid.from_images(images), rectify_planes=False))
         if self._earlier and not self.registration_passed:
-            self._test_registration(planes, sample)
+            self._test_registration(images, sample)
         if not self.focal_passed:
             self._test_focal(sample.features)
         self._earlier.append(sample)
 
-    def _is_new_view(self, planes: Planes) -> bool:
-        small = cv2.resize(planes.intensity, (32, 24), interpolation=cv2.INTER_AREA).ravel()
+    def _is_new_view(self, images: ImagePair) -> bool:
+        small = cv2.resize(images.intensity, (32, 24), interpolation=cv2.INTER_AREA).ravel()
         small = (small - small.mean()) / (small.std() + 1e-6)
         if self._thumbnail is not None and np.mean(small * self._thumbnail) > _SAME_VIEW:
             return False
         self._thumbnail = small
         return True
 
-    def _test_registration(self, planes: Planes, sample: Sample) -> None:
-        flow = _image_flow(self._earlier[-1], sample, planes.camera)
-        if flow is None or (scores := score_edges(planes, flow)) is None:
+    def _test_registration(self, images: ImagePair, sample: Sample) -> None:
+        flow = _image_flow(self._earlier[-1], sample, images.camera)
+        if flow is None or (scores := score_edges(images, flow)) is None:
             return
         self._edges.append(scores)
         if len(self._edges) >= _MIN_SAMPLES:

@@ -14,7 +14,7 @@ import numpy as np
 
 from cogs_core.arrays import Array, Float32, Float64
 from cogs_core.kernels.compiling import kernel
-from cogs_core.registration.pyramid import Planes
+from cogs_core.registration.pyramid import ImagePair
 
 _SCALES = np.exp(np.linspace(-0.8, 0.8, 65))  # the colour's focal length over the depth's
 _BASELINES = np.linspace(-0.08, 0.08, 17)  # metres
@@ -52,9 +52,9 @@ class Registration(NamedTuple):
     significance: float  # of its lead over the harmless one, in standard errors over the frames
 
 
-def score_edges(planes: Planes, flow: Float64) -> EdgeScores | None:
+def score_edges(images: ImagePair, flow: Float64) -> EdgeScores | None:
     """`flow` [2] is the image's motion in pixels a second. None means too few outlines."""
-    camera, intensity, inverse_depth = planes
+    camera, intensity, inverse_depth = images
     v, u, orientations = _outlines(inverse_depth)
     if len(v) < _MIN_POINTS:
         return None
@@ -119,12 +119,12 @@ def _outlines(inverse_depth: Float32) -> tuple[Array, Array, Array]:
 def _edge_strength(intensity: Float32) -> Float32:
     """Return [4, H, W]: the gradient along each orientation, above its local mean."""
     down, across = np.gradient(cv2.GaussianBlur(intensity, (0, 0), 0.8))
-    planes = []
+    images = []
     for angle in np.arange(4) * np.pi / 4:
         # The root keeps a few strong edges from deciding.
         strength = np.sqrt(abs(np.cos(angle) * across + np.sin(angle) * down), dtype=np.float32)
-        planes.append(strength - cv2.blur(strength, (15, 15)))
-    return np.asarray(planes / (np.std(planes) + 1e-6), np.float32)
+        images.append(strength - cv2.blur(strength, (15, 15)))
+    return np.asarray(images / (np.std(images) + 1e-6), np.float32)
 
 
 @kernel

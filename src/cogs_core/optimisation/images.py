@@ -14,7 +14,7 @@ from cogs_core.registration.deskew import Shutter
 from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
 
 
-def photograph(
+def render_view(
     scene: Scene,
     world_from_camera: Pose,
     lens: Lens,

@@ -61,13 +61,15 @@ class Optimiser:
         found = loss.value[None], rows, d_gaussians, loss.d_exposure[None], d_anchors, d_camera
         return Gradient(*found), image.detach()
 
-    def descend(self, keyframe: int, gradient: Gradient, pace: float) -> None:
-        """Take a step, with the learning rates scaled by `pace`."""
+    def descend(self, keyframe: int, gradient: Gradient, rate_scale: float) -> None:
+        """Take a step, with the learning rates scaled by `rate_scale`."""
         scene, row = self._scene, gradient.rows.new_full([1], keyframe)
         self._gaussians.step(
-            scene.gaussians, gradient.rows, gradient.d_gaussians, pace * self._rates
+            scene.gaussians, gradient.rows, gradient.d_gaussians, rate_scale * self._rates
         )
-        self._exposures.step(scene.exposures, row, gradient.d_exposure, pace * self._exposure_rates)
+        self._exposures.step(
+            scene.exposures, row, gradient.d_exposure, rate_scale * self._exposure_rates
+        )
 
     def reshape(self, kept: Tensor, added: dict[int, Gaussians]) -> None:
         """Keep some rows of the scene's Gaussians and add others, without losing momentum."""

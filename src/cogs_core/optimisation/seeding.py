@@ -13,7 +13,7 @@ from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.exposure import LOG_GAIN, OFFSET
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
-from cogs_core.optimisation.visibility import depth_tolerance, sight
+from cogs_core.optimisation.visibility import classify_visibility, depth_tolerance
 from cogs_core.rendering.conventions import ALPHA, DEPTH
 
 _COVERED = 0.7  # alpha
@@ -24,9 +24,9 @@ _HOLE_REACHES = (0, 3), (4, 10), (10, 30)  # cells: the deeper in a hole, the wi
 _FALLBACK_DEPTH = 3.0  # metres, for a view that has none at all
 
 
-def make_room(scene: Scene, view: View, world_from_camera: Pose) -> Tensor:
+def replace_coarse(scene: Scene, view: View, world_from_camera: Pose) -> Tensor:
     """Drop the Gaussians that a new keyframe can better, and return its render of the rest."""
-    scene.drop(sight(scene, view, world_from_camera).coarse)
+    scene.drop(classify_visibility(scene, view, world_from_camera).coarse)
     return scene.draw(world_from_camera, view.camera, view.horizon)
 
 

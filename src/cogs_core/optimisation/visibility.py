@@ -23,7 +23,7 @@ _REACH = 3  # pixels by which depth and colour may disagree on where an edge is
 _COARSE = 1.4  # a Gaussian seeded from this many times as far away would blur the view
 
 
-class Sighting(NamedTuple):
+class Visibility(NamedTuple):
     """Rows of the scene's Gaussians."""
 
     on_surface: Tensor
@@ -39,12 +39,12 @@ def depth_tolerance(depth: Depth) -> Depth:
 _tolerance = inline(depth_tolerance)
 
 
-def sight(scene: Scene, view: View, world_from_camera: Pose) -> Sighting:
+def classify_visibility(scene: Scene, view: View, world_from_camera: Pose) -> Visibility:
     rows, (gaussians, anchors, *_) = scene.visible(world_from_camera, view.camera, view.horizon)
     relative = poses.invert(world_from_camera) @ scene.world_from_anchors
     means, anchor_of, depth = (x.cpu().numpy() for x in (gaussians[:, MEAN], anchors, view.depth))
     findings = _judge(means, anchor_of, relative, view.camera.intrinsics, depth)
-    return Sighting(*(rows[upload(np.flatnonzero(each), rows.device)] for each in findings))
+    return Visibility(*(rows[upload(np.flatnonzero(each), rows.device)] for each in findings))
 
 
 @kernel
@@ -55,7 +55,7 @@ def _judge(
     intrinsics: Intrinsics,
     depth: Float32,
 ) -> Mask:
-    """Return [3, N], in the order of `Sighting`."""
+    """Return [3, N], in the order of `Visibility`."""
     (fx, fy, cx, cy), (height, width) = intrinsics, depth.shape
     found = np.zeros((3, len(means)), np.bool_)
     for i in range(len(means)):

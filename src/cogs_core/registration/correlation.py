@@ -14,7 +14,7 @@ _GATE = 0.05  # relative difference in depth
 _DETAIL = 3.0  # pixels; shading coarser than this does not count
 
 
-class Likeness(NamedTuple):
+class CrossCorrelation(NamedTuple):
     """Of the detail on the surfaces that both views show."""
 
     correlation: float
@@ -29,13 +29,13 @@ class SharedDetail(NamedTuple):
     target: Float32
 
 
-def likeness(
+def cross_correlation(
     source: Level, target: Level, target_from_source: Pose, gate: float = _GATE
-) -> Likeness:
+) -> CrossCorrelation:
     shared, *details = shared_detail(source, target, target_from_source, gate)
     a, b = (each.ravel() for each in details)
     contrast = np.sqrt(min(a @ a, b @ b) / max(shared.sum(), 1))
-    return Likeness(float(a @ b / np.sqrt((a @ a) * (b @ b) + 1e-12)), float(contrast))
+    return CrossCorrelation(float(a @ b / np.sqrt((a @ a) * (b @ b) + 1e-12)), float(contrast))
 
 
 def shared_detail(

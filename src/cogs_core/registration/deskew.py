@@ -14,7 +14,7 @@ from cogs_core.frame import Frame
 from cogs_core.geometry.camera import Camera, Intrinsics
 from cogs_core.geometry.lens import resample
 from cogs_core.kernels.compiling import kernel
-from cogs_core.registration.pyramid import Planes, inverse
+from cogs_core.registration.pyramid import ImagePair, inverse
 
 _USUAL_DEPTH = 2.0  # metres, for pixels that have none
 _NEGLIGIBLE = 5e-4  # radians, which is a quarter of a pixel in most cameras
@@ -41,21 +41,21 @@ class Shutter:
         speed = np.linalg.norm(twist[:3]) + np.linalg.norm(twist[3:]) / _USUAL_DEPTH
         return float(speed * (abs(self.readout) / 2 + abs(self.depth_delay)))
 
-    def steady_planes(self, planes: Planes) -> Planes:
+    def deskew_images(self, images: ImagePair) -> ImagePair:
         if self.bends() < _NEGLIGIBLE:
-            return planes
-        inverse_depth = self._steady_depth(planes.inverse_depth, planes.camera)
-        intensity = planes.intensity
+            return images
+        inverse_depth = self._deskew_depth(images.inverse_depth, images.camera)
+        intensity = images.intensity
         if self.readout:
-            u, v, _ = self._pixels(inverse_depth, planes.camera, 0.0)
+            u, v, _ = self._pixels(inverse_depth, images.camera, 0.0)
             moved = cv2.remap(intensity, u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
             intensity = np.asarray(moved, f32)
-        return Planes(planes.camera, intensity, inverse_depth)
+        return ImagePair(images.camera, intensity, inverse_depth)
 
-    def steady(self, frame: Frame, camera: Camera) -> Frame:
+    def deskew(self, frame: Frame, camera: Camera) -> Frame:
         if self.bends() < _NEGLIGIBLE:
             return frame
-        inverse_depth = self._steady_depth(inverse(frame.depth), camera)
+        inverse_depth = self._deskew_depth(inverse(frame.depth), camera)
         color = frame.color
         if self.readout:
             # Smooth, or holes and noise in the depth would tear the picture.
@@ -64,10 +64,10 @@ class Shutter:
         return replace(frame, color=color, depth=inverse(inverse_depth), depth_lag=0.0)
 
     def roll(self, instant: Frame, camera: Camera) -> Frame:
-        """Undo `steady`: return what the moving camera would have recorded."""
-        return replace(self, velocity=-self.velocity).steady(instant, camera)
+        """Undo `deskew`: return what the moving camera would have recorded."""
+        return replace(self, velocity=-self.velocity).deskew(instant, camera)
 
-    def _steady_depth(self, inverse_depth: Float32, camera: Camera) -> Float32:
+    def _deskew_depth(self, inverse_depth: Float32, camera: Camera) -> Float32:
         u, v, nearing = self._pixels(inverse_depth, camera, self.depth_delay)
         return np.asarray(cv2.remap(inverse_depth, u, v, cv2.INTER_NEAREST) * nearing, f32)
 

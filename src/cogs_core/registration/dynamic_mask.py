@@ -10,14 +10,14 @@ from cogs_core.arrays import Array, Float32, Mask
 from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.poses import Pose
-from cogs_core.registration.pyramid import INVERSE_DEPTH, Surface
+from cogs_core.registration.pyramid import INVERSE_DEPTH, Pyramid
 
 _LEVEL = 2
 _SAME, _CLEAR = 0.05, 0.1  # relative depth: of one surface, and of a gap that no drift explains
 _BLOB, _MARGIN = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)  # in pixels of the level
 
 
-class Relief(NamedTuple):
+class CoarseDepth(NamedTuple):
     """The little that is needed of a view to tell what moved."""
 
     camera: Camera
@@ -25,24 +25,24 @@ class Relief(NamedTuple):
     nearest: Float32  # the same, of the nearest surface around each pixel; 0 near unknown ones
 
     @classmethod
-    def of(cls, surface: Surface) -> "Relief":
-        camera, pixels = surface.levels[_LEVEL]
+    def of(cls, pyramid: Pyramid) -> "CoarseDepth":
+        camera, pixels = pyramid.levels[_LEVEL]
         inverse_depth = np.nan_to_num(pixels[..., INVERSE_DEPTH])
         # Edges and thin things have no depth at this size, so a hole may hide something near.
         whole = cv2.erode(inverse_depth, _BLOB) > 0
         return cls(camera, inverse_depth, np.asarray(cv2.dilate(inverse_depth, _BLOB) * whole))
 
 
-def find_intruders(view: Relief, witnesses: Iterable[tuple[Relief, Pose]]) -> Mask:
+def find_dynamic_pixels(view: CoarseDepth, neighbours: Iterable[tuple[CoarseDepth, Pose]]) -> Mask:
     """Return the view's pixels [H, W] that moved. Each witness comes with `witness_from_view`."""
     v, u = np.nonzero(view.inverse_depth)
     points = view.camera.unproject(u, v, 1 / view.inverse_depth[v, u])
     votes = np.zeros(len(points))
-    for witness, pose in witnesses:
+    for neighbour, pose in neighbours:
         moved = poses.transform(pose, points)
-        inside = witness.camera.sees(moved)
-        column, row = (np.rint(x[inside]).astype(int) for x in witness.camera.project(moved))
-        there, nearest = (plane[row, column] * moved[inside, 2] for plane in witness[1:])
+        inside = neighbour.camera.sees(moved)
+        column, row = (np.rint(x[inside]).astype(int) for x in neighbour.camera.project(moved))
+        there, nearest = (plane[row, column] * moved[inside, 2] for plane in neighbour[1:])
         # What moves slowly is still there in the next view, so seeing it again counts for less.
         votes[inside] += ((nearest > 0) & (nearest < 1 - _CLEAR)) - 0.4 * (abs(there - 1) < _SAME)
     moving = np.zeros(view.inverse_depth.shape, np.uint8)
@@ -56,11 +56,11 @@ def enlarge(mask: Mask, like: Array) -> Mask:
     return cv2.resize(mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
 
 
-def without(surface: Surface, intruders: Mask) -> Surface:
+def without_pixels(pyramid: Pyramid, dynamic_mask: Mask) -> Pyramid:
     """Return a surface that has no depth where something moved."""
-    if not intruders.any():
-        return surface
-    levels = tuple(level._replace(pixels=level.pixels.copy()) for level in surface.levels)
+    if not dynamic_mask.any():
+        return pyramid
+    levels = tuple(level._replace(pixels=level.pixels.copy()) for level in pyramid.levels)
     for _, pixels in levels:
-        pixels[enlarge(intruders, pixels), INVERSE_DEPTH] = np.nan
-    return Surface(levels)
+        pixels[enlarge(dynamic_mask, pixels), INVERSE_DEPTH] = np.nan
+    return Pyramid(levels)

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from cogs_core.arrays import Float32, Float64
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
-from cogs_core.registration.pyramid import INTENSITY, INVERSE_DEPTH, Surface
-from cogs_core.registration.rectification import Warp, head_on_views
+from cogs_core.registration.pyramid import INTENSITY, INVERSE_DEPTH, Pyramid
+from cogs_core.registration.rectification import Warp, rectified_views
 
 _MAX_FEATURES = 800
 _RATIO = 0.9  # of the best descriptor distance to the second best
@@ -24,15 +24,18 @@ class Features(NamedTuple):
     descriptors: Float32  # [N, 128], of unit length
 
 
-def detect_features(surface: Surface, head_on: bool = True) -> Features:
+def detect_features(pyramid: Pyramid, rectify_planes: bool = True) -> Features:
     """Detect SIFT in the image and, for wide baselines, in head-on views of its slanted planes."""
-    camera, pixels = surface.levels[0]
+    camera, pixels = pyramid.levels[0]
     gray = np.rint(pixels[..., INTENSITY] * 255).astype(np.uint8)
     known = np.isfinite(pixels[..., INVERSE_DEPTH])
     sift = cv2.SIFT.create(_MAX_FEATURES, contrastThreshold=0.01)
     places, described = [np.empty((0, 2))], [np.empty((0, 128), np.float32)]
     whole = Warp(np.eye(3), (camera.width, camera.height), known)
-    for homography, size, where in [whole, *(head_on_views(surface.levels[0]) if head_on else ())]:
+    for homography, size, where in [
+        whole,
+        *(rectified_views(pyramid.levels[0]) if rectify_planes else ()),
+    ]:
         image = cv2.warpPerspective(gray, homography, size, borderMode=cv2.BORDER_REPLICATE)
         mask = cv2.warpPerspective(where.view(np.uint8), homography, size, flags=cv2.INTER_NEAREST)
         keypoints, descriptors = sift.detectAndCompute(image, mask)

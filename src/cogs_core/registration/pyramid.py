@@ -41,7 +41,7 @@ class Level(NamedTuple):
         return self.camera.unproject(u, v, 1 / self.pixels[..., INVERSE_DEPTH])
 
 
-class Planes(NamedTuple):
+class ImagePair(NamedTuple):
     """What a level is made from."""
 
     camera: Camera
@@ -49,38 +49,38 @@ class Planes(NamedTuple):
     inverse_depth: Float32  # [H, W]; 0 where unknown
 
     @classmethod
-    def of(cls, frame: Frame, camera: Camera) -> "Planes":
+    def of(cls, frame: Frame, camera: Camera) -> "ImagePair":
         """Return a frame at the size of the finest level."""
         gray: Array = cv2.cvtColor(frame.color, cv2.COLOR_RGB2GRAY)
-        planes = cls(camera, gray, inverse(frame.depth))
-        while planes.intensity.size > _MAX_PIXELS:
-            planes = planes.halved()
-        return planes._replace(intensity=planes.intensity * np.float32(1 / 255))
+        images = cls(camera, gray, inverse(frame.depth))
+        while images.intensity.size > _MAX_PIXELS:
+            images = images.halved()
+        return images._replace(intensity=images.intensity * np.float32(1 / 255))
 
-    def halved(self) -> "Planes":
+    def halved(self) -> "ImagePair":
         camera, intensity, inverse_depth = self
-        return Planes(camera.halved(), *_halve(intensity, inverse_depth, camera.intrinsics[0]))
+        return ImagePair(camera.halved(), *_halve(intensity, inverse_depth, camera.intrinsics[0]))
 
 
 @dataclass(frozen=True)
-class Surface:
+class Pyramid:
     levels: tuple[Level, ...]  # finest first
 
     @classmethod
-    def of(cls, frame: Frame, camera: Camera) -> "Surface":
-        return cls.from_planes(Planes.of(frame, camera))
+    def of(cls, frame: Frame, camera: Camera) -> "Pyramid":
+        return cls.from_images(ImagePair.of(frame, camera))
 
     @classmethod
-    def from_planes(cls, finest: Planes) -> "Surface":
-        planes = [finest]
-        while len(planes) < LEVELS:
-            planes.append(planes[-1].halved())
-        smooth = planes[_NORMAL_LEVEL]
+    def from_images(cls, finest: ImagePair) -> "Pyramid":
+        images = [finest]
+        while len(images) < LEVELS:
+            images.append(images[-1].halved())
+        smooth = images[_NORMAL_LEVEL]
         normals = _normals(smooth.inverse_depth, smooth.camera.intrinsics)
         return cls(
             tuple(
                 Level(camera, _interleave(intensity, inverse_depth, normals, level))
-                for level, (camera, intensity, inverse_depth) in enumerate(planes)
+                for level, (camera, intensity, inverse_depth) in enumerate(images)
             )
         )
 

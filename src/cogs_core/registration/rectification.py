@@ -27,7 +27,7 @@ class Warp(NamedTuple):
     where: Mask  # [H, W]: the keyframe's pixels that the view is for
 
 
-def head_on_views(level: Level) -> Iterator[Warp]:
+def rectified_views(level: Level) -> Iterator[Warp]:
     camera, pixels = level
     normals = pixels[..., NORMAL : NORMAL + 3]
     u, v = np.meshgrid(np.arange(camera.width), np.arange(camera.height))

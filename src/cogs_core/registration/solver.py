@@ -9,7 +9,7 @@ import numpy as np
 from cogs_core.arrays import Float64
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
-from cogs_core.registration.pyramid import Surface
+from cogs_core.registration.pyramid import Pyramid
 from cogs_core.registration.residuals import Counts, Noise, Sums, accumulate
 
 _FIRST_NOISE = Noise(depth=0.02, intensity=0.1)
@@ -34,7 +34,7 @@ FINE = (Stage(1, 2, 0.05, 6, 4e-4, True), Stage(0, 3, 0.04, 4, 2e-4, True))
 
 
 class Target(NamedTuple):
-    surface: Surface
+    pyramid: Pyramid
     world_from_camera: Pose
     exposure: float = 1.0  # how bright the camera shows the world
 
@@ -49,7 +49,7 @@ class Alignment:
 
 
 def align(
-    source: Surface,
+    source: Pyramid,
     targets: Sequence[Target],
     world_from_source: Pose,
     exposure: float = 1.0,
@@ -70,7 +70,7 @@ def align(
             gains = [target.exposure / exposure for target in used]
             sums = [
                 accumulate(
-                    source.levels[level], target.surface.levels[level],
+                    source.levels[level], target.pyramid.levels[level],
                     targets_from_world[i] @ world_from_source, gains[i], noise, gate, stride, 4 * i,
                 )
                 for i, target in enumerate(used)
@@ -117,7 +117,7 @@ def align_rigidly(
         for _ in range(iterations):
             sums = [
                 accumulate(
-                    source.surface.levels[level], target.surface.levels[level],
+                    source.pyramid.levels[level], target.pyramid.levels[level],
                     poses.invert(target.world_from_camera) @ targets_from_sources
                     @ source.world_from_camera, gain, noise, gate, stride,
                 )

@@ -50,7 +50,7 @@ def decode_frame(color: Message, depth: Message, lens: Lens, aligned: bool = Fal
     if ours != theirs and not aligned:
         raise InputError(f"Depth is not aligned: it is in {theirs!r}, colour in {ours!r}. {ALIGN}")
     stamp = stamp_of(color)
-    frame = Frame(stamp, decode_color(color), decode_depth(depth), stamp_of(depth) - stamp)
+    frame = Frame(stamp, color_of(color), depth_of(depth), stamp_of(depth) - stamp)
     sizes = [f"{image.shape[1]}x{image.shape[0]}" for image in (frame.color, frame.depth)]
     if sizes[0] != sizes[1]:
         raise InputError(f"Depth is not aligned: it is {sizes[1]}, colour {sizes[0]}. {ALIGN}")
@@ -62,7 +62,7 @@ def decode_frame(color: Message, depth: Message, lens: Lens, aligned: bool = Fal
     return frame
 
 
-def decode_color(message: Message) -> Bytes:
+def color_of(message: Message) -> Bytes:
     """Return RGB [H, W, 3]."""
     if hasattr(message, "format"):
         return _decompress(np.frombuffer(message.data, np.uint8), cv2.IMREAD_COLOR_RGB)
@@ -74,13 +74,13 @@ def decode_color(message: Message) -> Bytes:
         ) from None
 
 
-def decode_depth(message: Message) -> Float32:
+def depth_of(message: Message) -> Float32:
     """Return metres [H, W]; unknown depth is 0 or not finite."""
-    depth = decode_raw_depth(message)
+    depth = raw_depth_of(message)
     return np.multiply(depth, _METRES_PER_UNIT[depth.dtype.name], dtype=np.float32)
 
 
-def decode_raw_depth(message: Message) -> Array:
+def raw_depth_of(message: Message) -> Array:
     """Return [H, W], as 16-bit integers or 32-bit floats."""
     depth = _compressed_depth(message) if hasattr(message, "format") else _pixels(message)
     if depth.ndim != 2 or depth.dtype.name not in _METRES_PER_UNIT:

@@ -32,7 +32,7 @@ def camera_prefix(camera_name: str) -> str:
     return f"/camera/{camera_name}"
 
 
-def check_robot_name(name: str) -> None:
+def check_topic_name(name: str) -> None:
     if name != as_robot_name(name):
         raise InputError(
             f"{name!r} cannot name a robot in ROS. Use up to {_LONGEST} letters, digits and single "

@@ -49,8 +49,8 @@ def check_message(message: Message) -> None:
 
 def _check_keyframe(message: KeyframeMessage) -> None:
     _check_pose(message.segment_from_camera, _MAX_PATH)
-    _check_pose(message.grounding.odom_from_camera, _MAX_ODOMETRY)
-    _require(_is_unit(message.grounding.up), "A keyframe's up is no direction")
+    _check_pose(message.priors.odom_from_camera, _MAX_ODOMETRY)
+    _require(_is_unit(message.priors.up), "A keyframe's up is no direction")
     _check_lens(message.lens)
     size = message.lens.raw.width, message.lens.raw.height
     # Headers come first, as a small file may unpack to gigabytes.

@@ -29,7 +29,7 @@ class Chunk(NamedTuple):
     data: bytes
 
 
-GREETING = Chunk(2**32 - 1, 2**32 - 1, 0, 0, b"")  # asks only for an answer
+HEARTBEAT = Chunk(2**32 - 1, 2**32 - 1, 0, 0, b"")  # asks only for an answer
 
 
 class _Flight(NamedTuple):
@@ -66,7 +66,7 @@ class Sender:
             cells, rest = cells[: self._pacing.run], cells[self._pacing.run :]
             if rest:
                 self._queue.appendleft((message, rest))
-            self._serial = (self._serial + 1) % GREETING.serial
+            self._serial = (self._serial + 1) % HEARTBEAT.serial
             self._flights[self._serial] = _Flight(message, cells, now)
             self._flying += len(cells)
             part = data[cells.start * CELL : cells.stop * CELL]
@@ -93,7 +93,7 @@ class Sender:
 
     def _recall_lost(self, now: float) -> None:
         """Queue again what later chunks have overtaken, and what has had no answer for too long."""
-        overtaken, overdue = self._answered_up_to - _REORDERING, now - self._pacing.patience
+        overtaken, overdue = self._answered_up_to - _REORDERING, now - self._pacing.timeout
         lost = list(
             takewhile(lambda s: self._flights[s].sent_at < max(overtaken, overdue), self._flights)
         )
@@ -118,7 +118,7 @@ class Sender:
         self._queue.append((message, range(self._unconfirmed[message])))
 
 
-class Receiver:
+class Reassembler:
     """Puts chunks together, in bounded memory. What it has to forget is sent again."""
 
     def __init__(self) -> None:

@@ -28,7 +28,7 @@ class SegmentId(Struct, frozen=True, array_like=True):
     number: Number
 
 
-class Grounding(Struct, frozen=True, array_like=True):
+class OdometryPriors(Struct, frozen=True, array_like=True):
     """How a keyframe lies in its robot's own frames."""
 
     odom_frame: Annotated[str, Meta(pattern=r"\A[^\x00-\x1f]+\Z", max_length=256)]
@@ -45,7 +45,7 @@ class KeyframeMessage(Struct, frozen=True, array_like=True, tag="keyframe"):
     frame: Number  # among the session's frames
     stamp: Finite
     segment_from_camera: TumPose
-    grounding: Grounding
+    priors: OdometryPriors
     lens: Lens
     color: bytes  # undistorted, like depth; see `image_codecs`
     depth: bytes

@@ -15,7 +15,7 @@ _LEAST_PATIENCE, _PATIENCE_IN_SILENCE = 0.5, 4.0  # seconds
 class Pacing:
     def __init__(self) -> None:
         self.window = float(2 * MIN_WINDOW)
-        self.patience = 2 * _LEAST_PATIENCE  # after which a chunk without an answer counts as lost
+        self.timeout = 2 * _LEAST_PATIENCE  # after which a chunk without an answer counts as lost
         self._run, self._quickest = float(MAX_RUN), math.inf
 
     @property
@@ -32,14 +32,14 @@ class Pacing:
         self.note_delay(round_trip)
 
     def note_delay(self, round_trip: float) -> None:
-        self.patience = _LEAST_PATIENCE + 2 * round_trip
+        self.timeout = _LEAST_PATIENCE + 2 * round_trip
 
     def note_loss(self, cells: int) -> None:
         self._resize(-_LOSS_RETREAT * cells)
         self._run = max(0.7 * self._run, 1)
 
     def note_silence(self) -> None:
-        self.patience = max(min(2 * self.patience, _PATIENCE_IN_SILENCE), self.patience)
+        self.timeout = max(min(2 * self.timeout, _PATIENCE_IN_SILENCE), self.timeout)
 
     def _resize(self, change: float) -> None:
         self.window = min(max(self.window + change, MIN_WINDOW), MAX_WINDOW)

@@ -15,7 +15,7 @@ STORE, REPORT, PAGE, PLY = "map.sqlite", "report.json", "report.html", "map.ply"
 TRAJECTORIES, KEYFRAMES, STATES, COMPONENTS = "trajectories", "keyframes", "states", "components"
 EXPORTS = REPORT, PAGE, PLY, TRAJECTORIES, KEYFRAMES, STATES, COMPONENTS
 RESULT = *EXPORTS, f"{STORE}-journal", STORE  # the store last: it makes a result complete
-DRAFT, IN_USE, _SCRATCH = ".draft", ".in-use", ".unfinished-"
+STAGING, IN_USE, _SCRATCH = ".draft", ".in-use", ".unfinished-"
 
 
 def refuse_to_overwrite(
@@ -57,14 +57,14 @@ def replacing(folder: Path, names: Sequence[str] = RESULT) -> Iterator[Path]:
         publish(Path(temporary), folder, names)
 
 
-def publish(draft: Path, folder: Path, names: Sequence[str]) -> None:
+def publish(staging: Path, folder: Path, names: Sequence[str]) -> None:
     """Move files in this order. After a crash, each is whole: either the old one or the new."""
     for name in names:
-        for path in *(draft / name).rglob("*"), *draft.glob(glob.escape(name)):
+        for path in *(staging / name).rglob("*"), *staging.glob(glob.escape(name)):
             _flush(path)
     with TemporaryDirectory(prefix=_SCRATCH, dir=folder) as discarded:
         for name in names:
-            old, new = folder / name, draft / name
+            old, new = folder / name, staging / name
             if old.exists() and not (old.is_file() and new.is_file()):
                 old.rename(Path(discarded) / name)
             if new.exists():

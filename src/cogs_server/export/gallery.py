@@ -6,7 +6,7 @@ import numpy as np
 
 from cogs_core.arrays import Bytes
 from cogs_core.geometry.lens import Lens
-from cogs_core.optimisation.images import photograph
+from cogs_core.optimisation.images import render_view
 from cogs_core.optimisation.scene import Scene
 from cogs_server.map.records import Keyframe
 from cogs_server.map.store import Store
@@ -30,19 +30,19 @@ class Gallery:
         for index in _spread(len(anchors), added):
             self._before.setdefault(anchors[index], _picture(scene, anchors, index))
         while len(self._before) > _MOST:  # thins out the one nearest to the one before it
-            shown = sorted(self._before, key=lambda each: each.id)
-            del self._before[shown[1 + int(np.diff([each.id for each in shown]).argmin())]]
+            published = sorted(self._before, key=lambda each: each.id)
+            del self._before[published[1 + int(np.diff([each.id for each in published]).argmin())]]
 
     def compare(self, store: Store, scene: Scene, anchors: list[Keyframe]) -> list[Comparison]:
-        shown = [i for i, each in enumerate(anchors) if each in self._before]
+        published = [i for i, each in enumerate(anchors) if each in self._before]
         if not self._before:  # an earlier run fused the map
-            shown = _spread(len(anchors), len(anchors))
+            published = _spread(len(anchors), len(anchors))
         return [
             Comparison(
                 anchors[i], self._before.get(anchors[i]), _picture(scene, anchors, i),
                 store.images(anchors[i].id).color,
             )
-            for i in shown
+            for i in published
         ]  # fmt: skip
 
 
@@ -54,4 +54,4 @@ def _spread(anchors: int, last: int) -> list[int]:
 
 def _picture(scene: Scene, anchors: list[Keyframe], index: int) -> Bytes:
     pose, lens = scene.world_from_anchors[index], Lens.of(anchors[index].lens.pinhole)
-    return photograph(scene, pose, lens, scene.exposures[index])[0]
+    return render_view(scene, pose, lens, scene.exposures[index])[0]

@@ -27,16 +27,16 @@ _NEAREST = 0.5  # of what the surroundings suggest; no witness could object to w
 _PULL = 0.03  # cost of a factor e from that
 
 
-def guess_depth(view: Level, witnesses: Sequence[tuple[Level, Pose]]) -> Float32:
+def guess_depth(view: Level, neighbours: Sequence[tuple[Level, Pose]]) -> Float32:
     """Return metres [H, W] for every pixel. Each witness comes with `witness_from_view`."""
     measured = inverse(np.nan_to_num(view.pixels[..., INVERSE_DEPTH]))
     beside, holes = fill_holes(measured), measured == 0
     costs, detail = np.zeros((len(_DEPTHS), *holes.shape), np.float32), _detail(view)
-    for witness, pose in witnesses:
-        planes = np.dstack([_detail(witness), witness.pixels[..., INVERSE_DEPTH]])
-        ours, theirs = view.camera.intrinsics, witness.camera.intrinsics
+    for neighbour, pose in neighbours:
+        planes = np.dstack([_detail(neighbour), neighbour.pixels[..., INVERSE_DEPTH]])
+        ours, theirs = view.camera.intrinsics, neighbour.camera.intrinsics
         _sweep(detail, holes, ours, planes, theirs, pose, _DEPTHS, costs)
-    share = cv2.blur(holes.astype(np.float32), _WINDOW)[holes] * max(len(witnesses), 1)
+    share = cv2.blur(holes.astype(np.float32), _WINDOW)[holes] * max(len(neighbours), 1)
     pooled = np.array([cv2.blur(layer, _WINDOW)[holes] for layer in costs]) / share
     farther = np.log(_DEPTHS)[:, None] - np.log(beside[holes])
     pooled += _PULL * abs(farther) + (farther < np.log(_NEAREST))
@@ -59,7 +59,7 @@ def _sweep(
     detail: Float32,
     holes: Mask,
     ours: Intrinsics,
-    witness: Float32,
+    neighbour: Float32,
     theirs: Intrinsics,
     pose: Pose,
     depths: Float32,
@@ -79,10 +79,10 @@ def _sweep(
                 z, cost = ahead * depth + pose[2, 3], _UNSEEN
                 column = fx * (x * depth + pose[0, 3]) / z + cx + 0.5
                 row = fy * (y * depth + pose[1, 3]) / z + cy + 0.5
-                if z > 0 and 0 <= column < witness.shape[1] and 0 <= row < witness.shape[0]:
-                    behind = z * witness[int(row), int(column), 1] - 1
+                if z > 0 and 0 <= column < neighbour.shape[1] and 0 <= row < neighbour.shape[0]:
+                    behind = z * neighbour[int(row), int(column), 1] - 1
                     if behind < -_GATE:
                         cost = _SEEN_THROUGH
                     elif not behind > _GATE:
-                        cost = min(abs(witness[int(row), int(column), 0] - detail[v, u]), 1.0)
+                        cost = min(abs(neighbour[int(row), int(column), 0] - detail[v, u]), 1.0)
                 costs[i, v, u] += cost

@@ -9,7 +9,7 @@ from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.exposure import LOG_GAIN, OFFSET, match_exposure
 from cogs_core.optimisation.scene import Scene
-from cogs_core.optimisation.seeding import make_room, seed, uncovered, unexplained
+from cogs_core.optimisation.seeding import replace_coarse, seed, uncovered, unexplained
 from cogs_core.optimisation.view import View
 from cogs_core.rendering.conventions import NEAR_PLANE
 from cogs_server.map.store import Block
@@ -20,7 +20,7 @@ _MAX_COVER = 20  # squared sizes for each pixel; an agent's come to about 1
 
 def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacing: int) -> None:
     """Add a keyframe, with those of its Gaussians that show something new."""
-    image = make_room(scene, view, world_from_camera)
+    image = replace_coarse(scene, view, world_from_camera)
     missing = unexplained(image, view)
     exposure = match_exposure(image, view, view.visible & ~missing)
 

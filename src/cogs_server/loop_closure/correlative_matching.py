@@ -18,7 +18,7 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
 from cogs_core.registration.pyramid import INTENSITY, NORMAL
 from cogs_server.map.floor import find_floor, rough_up
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Keyframe
 
 _LEVEL, _RANGE = 2, 6.0  # metres
@@ -40,10 +40,10 @@ class Shape(NamedTuple):
     free: Float64  # [M, 3]: points that the cameras looked through
 
 
-def shape_of(keyframes: Sequence[Keyframe], surfaces: Surfaces) -> Shape | None:
+def shape_of(keyframes: Sequence[Keyframe], pyramids: PyramidCache) -> Shape | None:
     """Return None if they saw no floor, or whatever else lies level."""
     points, normals, detail, free = map(
-        np.concatenate, zip(*(_samples(each, surfaces) for each in keyframes), strict=True)
+        np.concatenate, zip(*(_samples(each, pyramids) for each in keyframes), strict=True)
     )
     up = rough_up(keyframes, np.array([each.segment_from_camera for each in keyframes]))
     if (level := find_floor(points, normals, up)) is None:
@@ -73,9 +73,9 @@ def register(source: Shape, target: Shape) -> list[Pose]:
     return [guess for _, guess in sorted(scored, key=lambda each: -each[0])[:_GUESSES]]
 
 
-def _samples(keyframe: Keyframe, surfaces: Surfaces) -> tuple[Array, Array, Array, Array]:
+def _samples(keyframe: Keyframe, pyramids: PyramidCache) -> tuple[Array, Array, Array, Array]:
     """Return a keyframe's points, normals, detail and free space, in its segment's frame."""
-    level, pose = surfaces.full(keyframe).levels[_LEVEL], keyframe.segment_from_camera
+    level, pose = pyramids.full(keyframe).levels[_LEVEL], keyframe.segment_from_camera
     points, normals = level.points(), level.pixels[..., NORMAL : NORMAL + 3]
     known = (points[..., 2] < _RANGE) & np.isfinite(normals[..., 0])
     brightness = np.log(level.pixels[..., INTENSITY] + 0.05)

@@ -13,7 +13,7 @@ from cogs_core.settings import Loops
 from cogs_server.loop_closure.place_recognition import PlaceRecogniser
 from cogs_server.loop_closure.scale import ScaleCheck
 from cogs_server.loop_closure.two_view import verify
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Constraint, Keyframe
 from cogs_server.map.store import Store
 
@@ -27,12 +27,12 @@ class LoopFinder:
     def __init__(
         self,
         store: Store,
-        surfaces: Surfaces,
+        pyramids: PyramidCache,
         scales: ScaleCheck,
         settings: Loops,
         device: torch.device,
     ) -> None:
-        self._store, self._surfaces, self._settings = store, surfaces, settings
+        self._store, self._pyramids, self._settings = store, pyramids, settings
         self._scales = scales
         self._places = PlaceRecogniser(settings.model, device)
         self._features = lru_cache(_CACHED_FEATURES)(self._detect)
@@ -102,13 +102,13 @@ class LoopFinder:
         self._scales.measure(source, target, *matches)
         if (guess := ransac(*matches)) is None:
             return None
-        found = verify(self._surfaces.full(source), self._surfaces.full(target), guess)
+        found = verify(self._pyramids.full(source), self._pyramids.full(target), guess)
         if found is None:
             return None
         return Constraint("loop", source.id, target.id, found.world_from_source, found.information)
 
     def _detect(self, keyframe: Keyframe) -> Features:
-        return detect_features(self._surfaces.full(keyframe))
+        return detect_features(self._pyramids.full(keyframe))
 
 
 def _submaps(a: Keyframe, b: Keyframe) -> frozenset[object]:

@@ -16,9 +16,14 @@ from cogs_core.geometry import poses
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.registration.solver import FINE, Target, align
 from cogs_server.loop_closure.correlative_matching import Shape, register, shape_of
-from cogs_server.loop_closure.multi_view import Stretch, Verdict, relative, try_out
-from cogs_server.loop_closure.verifier import Jury
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.loop_closure.multi_view import (
+    KeyframeWindow,
+    Verification,
+    relative,
+    verify_windows,
+)
+from cogs_server.loop_closure.verifier import MultiViewVerifier
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Constraint, Keyframe, Poses, by_segment
 
 _PARTNERS = 3  # submaps of other components that each submap is registered to
@@ -27,9 +32,9 @@ _SAME_METRES, _SAME_RADIANS = 0.2, np.radians(5)
 _CACHED_SHAPES = 32  # of up to 10 MB each
 
 
-class Bridger:
-    def __init__(self, surfaces: Surfaces, jury: Jury) -> None:
-        self._surfaces, self._jury = surfaces, jury
+class GlobalRegistration:
+    def __init__(self, pyramids: PyramidCache, verifier: MultiViewVerifier) -> None:
+        self._pyramids, self._verifier = pyramids, verifier
         self._shape = lru_cache(_CACHED_SHAPES)(self._shape_of)
         self._registered_at: dict[frozenset[object], int] = {}  # keyframes, by pair of submaps
 
@@ -44,19 +49,24 @@ class Bridger:
         index_of = {key: index for index, each in enumerate(components) for key in each}
         known = {(loop.source, loop.target) for loop in loops}
         sources = (
-            (self._jury.judge(loop, keyframes) for loop in _lone(loops, keyframes, index_of)),
+            (
+                self._verifier.verify_loop(loop, keyframes)
+                for loop in _lone(loops, keyframes, index_of)
+            ),
             self._across_gaps(keyframes, index_of),
             self._by_shape(keyframes, index_of, descriptors),
         )
-        for verdicts in sources:
-            for verdict in verdicts:
-                if verdict.is_proven and any((a.id, b.id) not in known for a, b in verdict.pairs):
-                    return self._loops_of(verdict)
+        for verifications in sources:
+            for verification in verifications:
+                if verification.is_accepted and any(
+                    (a.id, b.id) not in known for a, b in verification.pairs
+                ):
+                    return self._loops_of(verification)
         return []
 
     def _across_gaps(
         self, keyframes: dict[int, Keyframe], index_of: dict[int, int]
-    ) -> Iterator[Verdict]:
+    ) -> Iterator[Verification]:
         """Guess that each segment begins where its robot's odometry says."""
         segments = sorted(
             by_segment(keyframes.values()).values(), key=lambda s: (s[0].session, s[0].frame)
@@ -64,56 +74,60 @@ class Bridger:
         for (*_, last), (first, *_) in pairwise(segments):
             if last.session == first.session and index_of[last.id] != index_of[first.id]:
                 before, after = (
-                    poses.from_tum(np.array(k.grounding.odom_from_camera)) for k in (last, first)
+                    poses.from_tum(np.array(k.priors.odom_from_camera)) for k in (last, first)
                 )
-                yield self._jury.judge_guess(first, last, poses.invert(before) @ after)
+                yield self._verifier.verify_hypothesis(first, last, poses.invert(before) @ after)
 
     def _by_shape(
         self,
         keyframes: dict[int, Keyframe],
         index_of: dict[int, int],
         descriptors: dict[int, Float32],
-    ) -> Iterator[Verdict]:
+    ) -> Iterator[Verification]:
         for sources, targets in _likely_submaps(keyframes, index_of, descriptors):
             key = frozenset([sources[0].submap_key, targets[0].submap_key])
             size = len(sources) + len(targets)
-            closed = all(self._surfaces.around(s[-1], 1)[-1] != s[-1] for s in (sources, targets))
+            closed = all(self._pyramids.around(s[-1], 1)[-1] != s[-1] for s in (sources, targets))
             if size - self._registered_at.get(key, -_GROWTH) >= (1 if closed else _GROWTH):
                 self._registered_at[key] = size
                 yield from self._register(sources, targets)
 
-    def _register(self, sources: Stretch, targets: Stretch) -> list[Verdict]:
+    def _register(self, sources: KeyframeWindow, targets: KeyframeWindow) -> list[Verification]:
         """Return the one proven way in which two submaps fit, if there is just one."""
         source, target = self._shape(sources), self._shape(targets)
         if source is None or target is None:
             return []
-        verdicts = parallel_map(
-            lambda guess: try_out(sources, targets, guess, self._surfaces),
+        verifications = parallel_map(
+            lambda guess: verify_windows(sources, targets, guess, self._pyramids),
             register(source, target),
         )
-        if not (proven := [verdict for verdict in verdicts if verdict.is_proven]):
+        if not (
+            accepted := [verification for verification in verifications if verification.is_accepted]
+        ):
             return []
-        pair = proven[0].pairs[0]
-        fits = np.array([relative(pair, verdict.target_from_source) for verdict in proven])
+        pair = accepted[0].pairs[0]
+        fits = np.array(
+            [relative(pair, verification.target_from_source) for verification in accepted]
+        )
         metres, radians = poses.distance_and_angle(fits[0], fits)
         if metres.max() > _SAME_METRES or radians.max() > _SAME_RADIANS:
             return []
         # The keyframes beyond the two submaps get their say as well.
-        return [] if self._jury.judge_guess(*pair, fits[0]).is_refuted else proven[:1]
+        return [] if self._verifier.verify_hypothesis(*pair, fits[0]).is_rejected else accepted[:1]
 
-    def _loops_of(self, verdict: Verdict) -> list[Constraint]:
+    def _loops_of(self, verification: Verification) -> list[Constraint]:
         """One pair may overlap too little to fix a pose, so all take the pose of the whole."""
         weigh = [FINE[-1]._replace(iterations=2)]
         loops = []
-        for source, target in verdict.pairs:
-            pose = relative((source, target), verdict.target_from_source)
-            a, b = self._surfaces.full(source), self._surfaces.full(target)
+        for source, target in verification.pairs:
+            pose = relative((source, target), verification.target_from_source)
+            a, b = self._pyramids.full(source), self._pyramids.full(target)
             information = align(a, [Target(b, np.eye(4))], pose, stages=weigh).information
             loops.append(Constraint("loop", source.id, target.id, pose, information))
         return loops
 
-    def _shape_of(self, submap: Stretch) -> Shape | None:
-        return shape_of(submap, self._surfaces)
+    def _shape_of(self, submap: KeyframeWindow) -> Shape | None:
+        return shape_of(submap, self._pyramids)
 
 
 def _lone(
@@ -130,7 +144,7 @@ def _lone(
 
 def _likely_submaps(
     keyframes: dict[int, Keyframe], index_of: dict[int, int], descriptors: dict[int, Float32]
-) -> list[tuple[Stretch, Stretch]]:
+) -> list[tuple[KeyframeWindow, KeyframeWindow]]:
     """Pair each submap with those of other components that look most like it, the best first."""
     members = defaultdict(list)
     for keyframe in sorted(keyframes.values(), key=lambda each: each.number):

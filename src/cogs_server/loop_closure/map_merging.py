@@ -12,7 +12,7 @@ import numpy as np
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
 from cogs_server.loop_closure.multi_view import relative
-from cogs_server.loop_closure.verifier import Jury
+from cogs_server.loop_closure.verifier import MultiViewVerifier
 from cogs_server.map.records import Constraint, Keyframe, Poses, by_segment
 
 # Two loops agree if they differ by no more than this, plus drift over the distance between them.
@@ -28,15 +28,18 @@ class Proposal(NamedTuple):
     support: list[Constraint]  # loops that agree, the most typical first
 
 
-def join_segments(
-    keyframes: dict[int, Keyframe], loops: list[Constraint], jury: Jury, loops_to_join: int
+def merge_segments(
+    keyframes: dict[int, Keyframe],
+    loops: list[Constraint],
+    verifier: MultiViewVerifier,
+    loops_to_join: int,
 ) -> list[Poses]:
     """Return each component's keyframes, roughly placed in one frame."""
     segments = by_segment(keyframes.values()).values()
     components = [{each.id: each.segment_from_camera for each in segment} for segment in segments]
     while True:
         for a, b, support in _proposals(components, loops, loops_to_join):
-            a_from_b = _uphold(support, components[a], components[b], keyframes, jury)
+            a_from_b = _uphold(support, components[a], components[b], keyframes, verifier)
             if a_from_b is not None:
                 components[a] |= {key: a_from_b @ pose for key, pose in components.pop(b).items()}
                 break
@@ -81,20 +84,24 @@ def _keyframe_of_b(loop: Constraint, a: Poses, b: Poses) -> tuple[Pose, Pose]:
 
 
 def _uphold(
-    support: list[Constraint], a: Poses, b: Poses, keyframes: dict[int, Keyframe], jury: Jury
+    support: list[Constraint],
+    a: Poses,
+    b: Poses,
+    keyframes: dict[int, Keyframe],
+    verifier: MultiViewVerifier,
 ) -> Pose | None:
     """Return `a_from_b` if the loops' surroundings bear them out."""
     judged = [support[i] for i in np.unique(np.linspace(0, len(support) - 1, _JUDGED).astype(int))]
-    verdicts = [jury.judge(loop, keyframes) for loop in judged]
-    upheld = [(loop, v) for loop, v in zip(judged, verdicts, strict=True) if not v.is_refuted]
+    verifications = [verifier.verify_loop(loop, keyframes) for loop in judged]
+    upheld = [(loop, v) for loop, v in zip(judged, verifications, strict=True) if not v.is_rejected]
     ends = {key for loop in support for key in (loop.source, loop.target)}
     # One view of a look-alike matches all its neighbours, so its loops count as one.
     independent = min(len(ends & side.keys()) for side in (a, b)) >= 2
-    convincing = any(v.is_proven or (independent and v.is_distinctive) for _, v in upheld)
+    convincing = any(v.is_accepted or (independent and v.is_distinctive) for _, v in upheld)
     if 2 * len(upheld) <= len(judged) or not convincing:
         return None
-    loop, verdict = upheld[0]
+    loop, verification = upheld[0]
     pair = keyframes[loop.source], keyframes[loop.target]
-    aligned = replace(loop, target_from_source=relative(pair, verdict.target_from_source))
+    aligned = replace(loop, target_from_source=relative(pair, verification.target_from_source))
     in_a, in_b = _keyframe_of_b(aligned, a, b)
     return in_a @ poses.invert(in_b)

@@ -17,7 +17,7 @@ from cogs_core.registration.correlation import shared_detail
 from cogs_core.registration.pyramid import NORMAL
 from cogs_core.registration.solver import Stage, Target, align_rigidly
 from cogs_server.loop_closure.two_view import compare
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Keyframe
 
 FROM_NEAR = (Stage(1, 2, 0.03, 8, 1e-3, True),)
@@ -29,7 +29,7 @@ _CONTRAST = 0.006  # RMS intensity of detail that is no noise
 _ALIKE, _UNLIKE = 0.7, 0.2  # correlations
 _OFF_PLANE = 0.15  # metres
 
-Stretch = tuple[Keyframe, ...]  # of one segment
+KeyframeWindow = tuple[Keyframe, ...]  # of one segment
 Pair = tuple[Keyframe, Keyframe]
 
 
@@ -42,14 +42,14 @@ class Patches(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Verification:
     target_from_source: Pose  # between the two segments' frames
     pairs: list[Pair]  # that overlap most
     conflict: float  # share of the comparable points that lie where the other saw empty space
     patches: Patches
 
     @property
-    def is_refuted(self) -> bool:
+    def is_rejected(self) -> bool:
         return self.conflict > 0.08 or self.patches.unlike > 0.3 * self.patches.alike + 10
 
     @property
@@ -58,35 +58,35 @@ class Verdict:
         return self.patches.alike_off_plane >= 4 or self.patches.alike >= 120
 
     @property
-    def is_proven(self) -> bool:
+    def is_accepted(self) -> bool:
         """Floors and posters repeat, and a search finds small likenesses between any two rooms."""
         alike, unlike, off_plane = self.patches
         return self.conflict < 0.04 and alike >= 80 and unlike < alike / 5 and off_plane >= 25
 
 
-def try_out(
-    sources: Stretch,
-    targets: Stretch,
+def verify_windows(
+    sources: KeyframeWindow,
+    targets: KeyframeWindow,
     guess: Pose,
-    surfaces: Surfaces,
+    pyramids: PyramidCache,
     stages: Sequence[Stage] = FROM_AFAR,
-) -> Verdict:
+) -> Verification:
     """Align the stretches from a guess at the targets' segment frame from the sources'."""
-    pairs, _ = _survey(sources, targets, guess, surfaces)
+    pairs, _ = _survey(sources, targets, guess, pyramids)
     if not pairs:
-        return Verdict(guess, [], 1.0, Patches(0, 0, 0))
+        return Verification(guess, [], 1.0, Patches(0, 0, 0))
     # Aligned about a camera, since a segment's origin may be far away.
     pivot = pairs[0][0].segment_from_camera
     views = [
         (
-            Target(surfaces.full(a), poses.invert(pivot) @ a.segment_from_camera),
-            Target(surfaces.full(b), b.segment_from_camera),
+            Target(pyramids.full(a), poses.invert(pivot) @ a.segment_from_camera),
+            Target(pyramids.full(b), b.segment_from_camera),
         )
         for a, b in pairs
     ]
     found = align_rigidly(views, guess @ pivot, stages) @ poses.invert(pivot)
-    pairs, conflict = _survey(sources, targets, found, surfaces)
-    return Verdict(found, pairs, conflict, _judge_texture(pairs, found, surfaces))
+    pairs, conflict = _survey(sources, targets, found, pyramids)
+    return Verification(found, pairs, conflict, _judge_texture(pairs, found, pyramids))
 
 
 def relative(pair: Pair, target_from_source: Pose) -> Pose:
@@ -96,12 +96,12 @@ def relative(pair: Pair, target_from_source: Pose) -> Pose:
 
 
 def _survey(
-    sources: Stretch, targets: Stretch, pose: Pose, surfaces: Surfaces
+    sources: KeyframeWindow, targets: KeyframeWindow, pose: Pose, pyramids: PyramidCache
 ) -> tuple[list[Pair], float]:
     """Return the pairs that overlap most, with as many keyframes as can be, and the conflict."""
     overlaps, matched, unhidden = {}, 0.0, 0.0
     for pair in product(sources, targets):
-        (a, b), b_from_a = map(surfaces.coarsest, pair), relative(pair, pose)
+        (a, b), b_from_a = map(pyramids.coarsest, pair), relative(pair, pose)
         both = (
             compare(a, b, b_from_a, _LOOSE_GATE, 2),
             compare(b, a, poses.invert(b_from_a), _LOOSE_GATE, 2),
@@ -119,10 +119,10 @@ def _survey(
     return chosen, 1 - matched / max(unhidden, 1)
 
 
-def _judge_texture(pairs: list[Pair], pose: Pose, surfaces: Surfaces) -> Patches:
+def _judge_texture(pairs: list[Pair], pose: Pose, pyramids: PyramidCache) -> Patches:
     rows = [np.empty((0, 9))]
     for pair in pairs:
-        ours, theirs = (surfaces.full(each).levels[_LEVEL] for each in pair)
+        ours, theirs = (pyramids.full(each).levels[_LEVEL] for each in pair)
         shared, a, b = shared_detail(ours, theirs, relative(pair, pose))
         frame, a, b = pair[0].segment_from_camera, a[shared], b[shared]
         normals = np.nan_to_num(ours.pixels[shared, NORMAL : NORMAL + 3]) @ frame[:3, :3].T

@@ -20,7 +20,7 @@ _SIGNIFICANT = 2.0  # standard deviations
 _MIN_ESTIMATES, _MAX_ESTIMATES = 3, 15  # for two sessions
 
 
-class Comparison(Struct):
+class ScaleComparison(Struct):
     """Of two sessions, each of which has one camera."""
 
     sessions: tuple[str, str]
@@ -33,7 +33,7 @@ class ScaleCheck:
 
     def __init__(self, store: Store, tolerance: float) -> None:
         self._store, self._tolerance, self._lock = store, tolerance, threading.Lock()
-        stored = convert(store.note(_NOTE) or [], list[Comparison])
+        stored = convert(store.note(_NOTE) or [], list[ScaleComparison])
         self._comparisons = {each.sessions: each for each in stored}
 
     def measure(self, a: Keyframe, b: Keyframe, in_a: Float64, in_b: Float64) -> None:
@@ -46,7 +46,7 @@ class ScaleCheck:
             return
         if estimate := estimate_scale(in_a, in_b):
             with self._lock:
-                new = Comparison(sessions, (a.robot, b.robot), [])
+                new = ScaleComparison(sessions, (a.robot, b.robot), [])
                 estimates = self._comparisons.setdefault(sessions, new).estimates
                 estimates[:] = [*estimates, estimate][-_MAX_ESTIMATES:]
 
@@ -63,21 +63,21 @@ class ScaleCheck:
     def problems(self) -> list[str]:
         return [_describe(each) for each in self._conflicts()]
 
-    def _conflicts(self) -> list[Comparison]:
+    def _conflicts(self) -> list[ScaleComparison]:
         return [each for each in list(self._comparisons.values()) if self._differs(each)]
 
-    def _differs(self, comparison: Comparison) -> bool:
+    def _differs(self, comparison: ScaleComparison) -> bool:
         if len(comparison.estimates) < _MIN_ESTIMATES:
             return False
         difference, deviation = combine(comparison.estimates)
         return abs(difference) - _SIGNIFICANT * deviation > math.log1p(self._tolerance)
 
-    def _is_settled(self, comparison: Comparison) -> bool:
+    def _is_settled(self, comparison: ScaleComparison) -> bool:
         """A conflict is never settled, as later views may show that a look-alike caused it."""
         return len(comparison.estimates) == _MAX_ESTIMATES and not self._differs(comparison)
 
 
-def _describe(comparison: Comparison) -> str:
+def _describe(comparison: ScaleComparison) -> str:
     difference = combine(comparison.estimates).log_factor
     smaller, larger = comparison.robots if difference > 0 else comparison.robots[::-1]
     return (

@@ -6,8 +6,8 @@ import numpy as np
 
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
-from cogs_core.registration.correlation import likeness
-from cogs_core.registration.pyramid import Level, Surface
+from cogs_core.registration.correlation import cross_correlation
+from cogs_core.registration.pyramid import Level, Pyramid
 from cogs_core.registration.residuals import Counts, Noise, accumulate
 from cogs_core.registration.solver import Alignment, Target, align
 
@@ -19,24 +19,26 @@ class Agreement(NamedTuple):
 
     overlap: float  # share of one view's points that lie on the other's surface
     conflict: float  # share of the comparable ones that lie where the other saw empty space
-    likeness: float  # correlation of the detail in the overlap
+    cross_correlation: float  # correlation of the detail in the overlap
 
 
-def verify(source: Surface, target: Surface, guess: Pose) -> Alignment | None:
+def verify(source: Pyramid, target: Pyramid, guess: Pose) -> Alignment | None:
     """Align from a guess at `target_from_source`, and accept only a fit that leaves no doubt."""
     found = align(source, [Target(target, np.eye(4))], guess)
     overlap, conflict, alike = agreement(source, target, found.world_from_source)
     return found if overlap > 0.15 and conflict < 0.08 and alike > 0.6 else None
 
 
-def agreement(source: Surface, target: Surface, target_from_source: Pose) -> Agreement:
+def agreement(source: Pyramid, target: Pyramid, target_from_source: Pose) -> Agreement:
     a, b = source.levels[1], target.levels[1]
     directions = (a, b, target_from_source), (b, a, poses.invert(target_from_source))
     counts = [compare(*direction, _GATE, stride=2) for direction in directions]
     return Agreement(
         overlap=min(each.matched / max(each.sampled, 1) for each in counts),
         conflict=max(1 - each.matched / max(each.unhidden, 1) for each in counts),
-        likeness=min(likeness(*direction).correlation for direction in directions),
+        cross_correlation=min(
+            cross_correlation(*direction).correlation for direction in directions
+        ),
     )
 
 

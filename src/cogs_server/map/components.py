@@ -12,7 +12,7 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.scene import Scene
 from cogs_server.map.numbering import fixed_origins, set_fixed_origins
-from cogs_server.map.records import Constraint, Keyframe, Placement, agreeing, by_segment
+from cogs_server.map.records import Constraint, Keyframe, PoseEstimate, agreeing, by_segment
 from cogs_server.map.store import Block, Store
 
 
@@ -20,7 +20,7 @@ from cogs_server.map.store import Block, Store
 class Component:
     id: int  # its origin: the keyframe whose camera frame is the component's frame
     keyframes: list[Keyframe]
-    placements: dict[int, Placement]
+    estimates: dict[int, PoseEstimate]
 
     @property
     def robots(self) -> list[str]:
@@ -28,11 +28,11 @@ class Component:
 
     def poses_of(self, keyframes: list[Keyframe]) -> Pose:
         """Return the refined `world_from_camera` [K, 4, 4]."""
-        return np.array([self.placements[each.id].refined for each in keyframes]).reshape(-1, 4, 4)
+        return np.array([self.estimates[each.id].refined for each in keyframes]).reshape(-1, 4, 4)
 
     def upheld(self, loops: list[Constraint]) -> list[Constraint]:
         """Return the loops that lie in the component and agree with it."""
-        return agreeing(loops, {key: each.refined for key, each in self.placements.items()})
+        return agreeing(loops, {key: each.refined for key, each in self.estimates.items()})
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ class Track:
 
 
 def read_components(store: Store) -> list[Component]:
-    keyframes, grouped = store.keyframes(), defaultdict[int, dict[int, Placement]](dict)
-    for key, placement in store.placements().items():
-        grouped[placement.component][key] = placement
+    keyframes, grouped = store.keyframes(), defaultdict[int, dict[int, PoseEstimate]](dict)
+    for key, estimate in store.estimates().items():
+        grouped[estimate.component][key] = estimate
     return [
         Component(key, [keyframes[k] for k in placed], placed) for key, placed in grouped.items()
     ]

@@ -19,8 +19,8 @@ _THICKNESS = 0.1  # metres
 
 def rough_up(keyframes: Sequence[Keyframe], frame_from_cameras: Pose) -> Float64:
     """Return the unit vector [3] that is up: by gravity if measured, else by the mounts."""
-    ups = np.matvec(frame_from_cameras[:, :3, :3], [each.grounding.up for each in keyframes])
-    if any(is_gravity := [each.grounding.up_is_gravity for each in keyframes]):
+    ups = np.matvec(frame_from_cameras[:, :3, :3], [each.priors.up for each in keyframes])
+    if any(is_gravity := [each.priors.up_is_gravity for each in keyframes]):
         ups = ups[is_gravity]
     return np.asarray(ups.sum(axis=0) / (np.linalg.norm(ups.sum(axis=0)) + 1e-9))
 

@@ -12,14 +12,14 @@ from cogs_core.arrays import Float64
 from cogs_core.geometry import poses
 from cogs_core.geometry.lens import Lens
 from cogs_core.geometry.poses import Pose
-from cogs_core.wire.messages import Grounding
+from cogs_core.wire.messages import OdometryPriors
 
 Poses = dict[int, Pose]  # by keyframe id
 ROBUST_WIDTH = 3.0  # standard deviations at which a constraint's weight halves
 
 
 @dataclass(frozen=True)
-class Placement:
+class PoseEstimate:
     """Where a keyframe lies in its component, a set of joined segments with one frame."""
 
     component: int  # the id of the keyframe that fixes the frame
@@ -39,7 +39,7 @@ class Keyframe:
     stamp: float
     segment_from_camera: Pose = field(compare=False)
     lens: Lens = field(compare=False)
-    grounding: Grounding = field(compare=False)
+    priors: OdometryPriors = field(compare=False)
 
     @property
     def submap_key(self) -> tuple[int, int]:

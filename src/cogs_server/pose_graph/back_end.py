@@ -11,16 +11,16 @@ from cogs_core.errors import InputError
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.settings import Settings
 from cogs_server.loop_closure.detection import LoopFinder
-from cogs_server.loop_closure.global_registration import Bridger
-from cogs_server.loop_closure.map_merging import join_segments
+from cogs_server.loop_closure.global_registration import GlobalRegistration
+from cogs_server.loop_closure.map_merging import merge_segments
 from cogs_server.loop_closure.scale import ScaleCheck
-from cogs_server.loop_closure.verifier import Jury
+from cogs_server.loop_closure.verifier import MultiViewVerifier
 from cogs_server.map.numbering import choose_origin, fixed_origins
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import (
     Constraint,
     Keyframe,
-    Placement,
+    PoseEstimate,
     Poses,
     agreeing,
     among,
@@ -28,10 +28,10 @@ from cogs_server.map.records import (
     disagreeing,
 )
 from cogs_server.map.store import Store
-from cogs_server.pose_graph.covisibility import measure_pairs
+from cogs_server.pose_graph.covisibility import measure_edges
 from cogs_server.pose_graph.keyframe_graph import adjust_keyframes
 from cogs_server.pose_graph.submap_graph import solve_submap_graph
-from cogs_server.pose_graph.update import place
+from cogs_server.pose_graph.update import update_estimates
 
 log = logging.getLogger(__name__)
 
@@ -40,20 +40,20 @@ _ROUNDS = 3  # of measuring pairs and adjusting to them, at most
 _SETTLED = 0.02, np.radians(1)  # metres and radians by which a pair's start may have been off
 
 
-class Placer:
+class BackEnd:
     def __init__(
-        self, store: Store, surfaces: Surfaces, settings: Settings, device: torch.device
+        self, store: Store, pyramids: PyramidCache, settings: Settings, device: torch.device
     ) -> None:
         self.scales = ScaleCheck(store, settings.loops.scale_tolerance)
-        self._finder = LoopFinder(store, surfaces, self.scales, settings.loops, device)
-        self._store, self._surfaces, self._settings = store, surfaces, settings
-        self._jury = Jury(surfaces)
-        self._bridger = Bridger(surfaces, self._jury)
+        self._finder = LoopFinder(store, pyramids, self.scales, settings.loops, device)
+        self._store, self._pyramids, self._settings = store, pyramids, settings
+        self._verifier = MultiViewVerifier(pyramids)
+        self._registration = GlobalRegistration(pyramids, self._verifier)
         self.set_aside: dict[int, Keyframe] = {}  # they stay in the store, for the next start
 
     def place_new_keyframes(self) -> None:
         """If that fails, place each segment's apart, and set aside those that cannot be."""
-        placed, everything = self._store.placements(), self._store.keyframes()
+        placed, everything = self._store.estimates(), self._store.keyframes()
         keyframes = {key: each for key, each in everything.items() if key not in self.set_aside}
         if self._succeeds(keyframes):
             return
@@ -76,19 +76,19 @@ class Placer:
         return True
 
     def _place(self, keyframes: dict[int, Keyframe]) -> None:
-        before = self._store.placements()
-        self._surfaces.know(keyframes)
+        before = self._store.estimates()
+        self._pyramids.know(keyframes)
         if keyframes.keys() == before.keys():
             return
         self._keep(self.find_loops(keyframes, before))
-        placements: dict[int, Placement] = {}
+        estimates: dict[int, PoseEstimate] = {}
         for rough in self._join(keyframes):
-            placements |= self._solve({key: keyframes[key] for key in rough}, rough, before)
+            estimates |= self._solve({key: keyframes[key] for key in rough}, rough, before)
         with self._store.transaction():
-            self._store.set_placements(placements)
+            self._store.set_estimates(estimates)
 
     def find_loops(
-        self, keyframes: dict[int, Keyframe], placed: dict[int, Placement]
+        self, keyframes: dict[int, Keyframe], placed: dict[int, PoseEstimate]
     ) -> list[Constraint]:
         """Return the loops that appearance finds for the keyframes that have no place yet."""
         new = [each for each in keyframes.values() if each.id not in placed]
@@ -100,19 +100,19 @@ class Placer:
         needed = self._settings.loops.loops_to_join
         while True:
             loops = among(self._store.constraints("loop"), keyframes)
-            components = join_segments(
-                keyframes, self.scales.allowed(loops, keyframes), self._jury, needed
+            components = merge_segments(
+                keyframes, self.scales.allowed(loops, keyframes), self._verifier, needed
             )
             if len(components) == 1:
                 return components
             descriptors = self._store.descriptors(self._settings.loops.model)
-            if not (bridges := self._bridger.find(components, keyframes, loops, descriptors)):
+            if not (bridges := self._registration.find(components, keyframes, loops, descriptors)):
                 return components
             self._keep(bridges)
 
     def _solve(
-        self, keyframes: dict[int, Keyframe], rough: Poses, before: dict[int, Placement]
-    ) -> dict[int, Placement]:
+        self, keyframes: dict[int, Keyframe], rough: Poses, before: dict[int, PoseEstimate]
+    ) -> dict[int, PoseEstimate]:
         origin = choose_origin(rough, fixed_origins(self._store))
         unchanged = {key for key, old in before.items() if old.component == origin}
         if unchanged == rough.keys():
@@ -122,15 +122,17 @@ class Placer:
         if self._settings.graph.adjust_keyframes:
             newcomers = [each for each in component if each.id not in unchanged]
             solved = self._adjust(newcomers, component, loops, solved)
-        return place(component, origin, solved, before)
+        return update_estimates(component, origin, solved, before)
 
     def _sound_loops(self, keyframes: dict[int, Keyframe], rough: Poses) -> list[Constraint]:
         """Leave out the loops that would bend the map, and that their surroundings refute."""
         loops = self.scales.allowed(among(self._store.constraints("loop"), rough), keyframes)
         suspects = list(disagreeing(loops, rough))
-        verdicts = parallel_map(lambda loop: self._jury.judge(loop, keyframes), suspects)
-        refuted = {loop for loop, v in zip(suspects, verdicts, strict=True) if v.is_refuted}
-        return [loop for loop in loops if loop not in refuted]
+        verifications = parallel_map(
+            lambda loop: self._verifier.verify_loop(loop, keyframes), suspects
+        )
+        rejected = {loop for loop, v in zip(suspects, verifications, strict=True) if v.is_rejected}
+        return [loop for loop in loops if loop not in rejected]
 
     def _adjust(
         self,
@@ -143,7 +145,7 @@ class Placer:
         for _ in range(_ROUNDS):
             # Pairs that are far off were measured under a join that has been undone.
             pairs = agreeing(self._store.constraints("pair"), solved)
-            measured = measure_pairs(waiting, component, solved, pairs, loops, self._surfaces)
+            measured = measure_edges(waiting, component, solved, pairs, loops, self._pyramids)
             self._keep(measured)
             tied = {each.ends for each in pairs + measured}
             constraints = pairs + measured + [loop for loop in loops if loop.ends not in tied]

@@ -10,7 +10,7 @@ from cogs_core.kernels.threads import parallel_map
 from cogs_core.registration.pyramid import INVERSE_DEPTH
 from cogs_core.registration.solver import COARSE, FINE, Stage, Target, align
 from cogs_server.loop_closure.two_view import agreement, compare
-from cogs_server.map.pyramids import Surfaces
+from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Constraint, Keyframe, Poses
 
 _MIN_OVERLAP = 0.25
@@ -21,49 +21,49 @@ _STAGES = (*COARSE, *FINE, Stage(0, 2, 0.02, 10, 2e-5, True))
 _PARTNERS, _PER_SUBMAP = 8, 3
 
 
-def measure_pairs(
+def measure_edges(
     new: list[Keyframe],
     component: list[Keyframe],
     rough: Poses,
     known: list[Constraint],
     loops: list[Constraint],
-    surfaces: Surfaces,
+    pyramids: PyramidCache,
 ) -> list[Constraint]:
     """Align each new keyframe to those of its component that see most of its view.
 
     The ends of its loops are aligned again too, so that no loop is taken at its word.
     """
-    foci = np.array([_focus(each, rough, surfaces) for each in component])
+    foci = np.array([_focus(each, rough, pyramids) for each in component])
     by_id, new_ids = {each.id: each for each in component}, {each.id for each in new}
     wanted = {
         loop.ends: (by_id[loop.source], by_id[loop.target]) for loop in loops if loop.ends & new_ids
     }
     for keyframe in new:
-        nearest = np.linalg.norm(foci - _focus(keyframe, rough, surfaces), axis=1).argsort()
+        nearest = np.linalg.norm(foci - _focus(keyframe, rough, pyramids), axis=1).argsort()
         shortlist = [component[i] for i in nearest[:_SHORTLIST] if component[i] != keyframe]
-        for partner in _partners(keyframe, shortlist, rough, surfaces):
+        for partner in _partners(keyframe, shortlist, rough, pyramids):
             wanted[frozenset([keyframe.id, partner.id])] = keyframe, partner
     for pair in known:
         wanted.pop(pair.ends, None)
-    measured = parallel_map(lambda pair: _measure(*pair, rough, surfaces), wanted.values())
+    measured = parallel_map(lambda pair: _measure(*pair, rough, pyramids), wanted.values())
     return [pair for pair in measured if pair is not None]
 
 
-def _focus(keyframe: Keyframe, rough: Poses, surfaces: Surfaces) -> Float64:
+def _focus(keyframe: Keyframe, rough: Poses, pyramids: PyramidCache) -> Float64:
     """Return the world point that a keyframe looks at."""
-    depth = 1 / np.nanmedian(surfaces.coarsest(keyframe).pixels[..., INVERSE_DEPTH])
+    depth = 1 / np.nanmedian(pyramids.coarsest(keyframe).pixels[..., INVERSE_DEPTH])
     return poses.transform(rough[keyframe.id], np.array([0, 0, depth]))
 
 
 def _partners(
-    keyframe: Keyframe, others: list[Keyframe], rough: Poses, surfaces: Surfaces
+    keyframe: Keyframe, others: list[Keyframe], rough: Poses, pyramids: PyramidCache
 ) -> list[Keyframe]:
     """Choose by overlap, but from several submaps: it is the far ties that take out drift."""
 
     def overlap(other: Keyframe) -> float:
         relative = poses.invert(rough[other.id]) @ rough[keyframe.id]
         counts = compare(
-            surfaces.coarsest(keyframe), surfaces.coarsest(other), relative, _LOOSE_GATE, 2
+            pyramids.coarsest(keyframe), pyramids.coarsest(other), relative, _LOOSE_GATE, 2
         )
         return counts.matched / max(counts.sampled, 1)
 
@@ -78,12 +78,12 @@ def _partners(
 
 
 def _measure(
-    source: Keyframe, target: Keyframe, rough: Poses, surfaces: Surfaces
+    source: Keyframe, target: Keyframe, rough: Poses, pyramids: PyramidCache
 ) -> Constraint | None:
     guess = poses.invert(rough[target.id]) @ rough[source.id]
-    a, b = surfaces.full(source), surfaces.full(target)
+    a, b = pyramids.full(source), pyramids.full(target)
     found = align(a, [Target(b, np.eye(4))], guess, stages=_STAGES)
-    overlap, conflict, likeness = agreement(a, b, found.world_from_source)
-    if overlap < 0.1 or conflict > 0.15 or likeness < 0.4:
+    overlap, conflict, cross_correlation = agreement(a, b, found.world_from_source)
+    if overlap < 0.1 or conflict > 0.15 or cross_correlation < 0.4:
         return None
     return Constraint("pair", source.id, target.id, found.world_from_source, found.information)

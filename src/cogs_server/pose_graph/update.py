@@ -3,12 +3,12 @@
 import numpy as np
 
 from cogs_core.geometry import poses
-from cogs_server.map.records import Keyframe, Placement, Poses, by_segment
+from cogs_server.map.records import Keyframe, PoseEstimate, Poses, by_segment
 
 
-def place(
-    keyframes: list[Keyframe], origin: int, solved: Poses, before: dict[int, Placement]
-) -> dict[int, Placement]:
+def update_estimates(
+    keyframes: list[Keyframe], origin: int, solved: Poses, before: dict[int, PoseEstimate]
+) -> dict[int, PoseEstimate]:
     """Place one component, in the frame of the keyframe `origin`.
 
     A keyframe keeps its refined offset from its solved pose. A new one keeps its solved pose
@@ -24,4 +24,4 @@ def place(
                 correction = pose @ poses.invert(old.solved) @ old.refined @ poses.invert(pose)
             found[keyframe.id] = pose, correction @ pose
     both = poses.rigid(np.array(list(found.values())))
-    return {key: Placement(origin, *pair) for key, pair in zip(found, both, strict=True)}
+    return {key: PoseEstimate(origin, *pair) for key, pair in zip(found, both, strict=True)}

@@ -11,7 +11,7 @@ from cogs_core.optimisation.exposure import expose
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.seeding import seed, unexplained
 from cogs_core.optimisation.view import View
-from cogs_core.optimisation.visibility import sight
+from cogs_core.optimisation.visibility import classify_visibility
 from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
 
 _FADED = -3.5  # logit of opacity
@@ -29,13 +29,13 @@ def support(scene: Scene, keyframes: Iterable[int], view_of: Callable[[int], Vie
     """Count for each row [N] the keyframes that saw a surface there, less those that saw past."""
     votes = torch.zeros_like(scene.anchors)
     for keyframe in keyframes:
-        seen = sight(scene, view_of(keyframe), scene.world_from_anchors[keyframe])
+        seen = classify_visibility(scene, view_of(keyframe), scene.world_from_anchors[keyframe])
         votes[seen.on_surface] += 1
         votes[seen.floating] -= 1
     return votes
 
 
-def missing_detail(
+def densify(
     image: Tensor, view: View, exposure: Tensor, count: int, rng: np.random.Generator
 ) -> Gaussians:
     """Return about `count` small Gaussians, in the view's frame, where a render is most wrong."""

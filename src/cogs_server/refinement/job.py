@@ -20,10 +20,10 @@ from cogs_server.map.components import (
 )
 from cogs_server.map.records import Keyframe, among
 from cogs_server.map.store import Store
-from cogs_server.pose_graph.update import place
+from cogs_server.pose_graph.update import update_estimates
 from cogs_server.refinement.pose_optimiser import PoseOptimiser, pose_rate
 from cogs_server.refinement.pose_priors import PosePriors
-from cogs_server.refinement.process_group import Team
+from cogs_server.refinement.process_group import ProcessGroup
 from cogs_server.refinement.refiner import Refiner
 from cogs_server.refinement.schedule import Schedule
 
@@ -40,11 +40,11 @@ class Job:
         view_of: Callable[[Keyframe], View],
         settings: Refinement,
         device: torch.device,
-        team: Team,
+        group: ProcessGroup,
         steps: int | None = None,
     ) -> None:
         self._store, self._component, self._view_of = store, component, view_of
-        self._settings, self._device, self._team = settings, device, team
+        self._settings, self._device, self._group = settings, device, group
         self.anchors, stored = anchors_of(store, component), store.progress()
         progress = np.array([stored.get(each.id, 0.0) for each in self.anchors])
         self._schedule, self._has_changed = Schedule(progress, settings, steps), False
@@ -60,7 +60,7 @@ class Job:
     def commit(self) -> None:
         if not self._has_changed:
             return
-        if self._team.leads:
+        if self._group.is_rank_zero:
             self._write()
         self._has_changed = False
         if self.steps_left == 0:
@@ -75,36 +75,34 @@ class Job:
 
     def _write_poses(self, world_from_anchors: Pose) -> None:
         """Store them as offsets from the graph's solution, which may have moved on meanwhile."""
-        old = [self._component.placements[each.id] for each in self.anchors]
+        old = [self._component.estimates[each.id] for each in self.anchors]
         # All poses were free; the component's frame stays that of its origin.
         held = next((i for i, each in enumerate(self.anchors) if each.id == self._component.id), 0)
         moved = old[held].refined @ poses.invert(world_from_anchors[held]) @ world_from_anchors
         refined = {
-            keyframe.id: replace(placement, refined=pose)
-            for keyframe, placement, pose in zip(self.anchors, old, moved, strict=True)
+            keyframe.id: replace(estimate, refined=pose)
+            for keyframe, estimate, pose in zip(self.anchors, old, moved, strict=True)
         }
         fused_into = self._store.fused_into()
         for current in read_components(self._store):
-            if refined.keys() & current.placements.keys():
-                solved = {key: now.solved for key, now in current.placements.items()}
-                mapped = {
-                    key: now for key, now in current.placements.items() if fused_into.get(key)
-                }
-                placed = place(current.keyframes, current.id, solved, mapped | refined)
-                self._store.set_placements(placed)
+            if refined.keys() & current.estimates.keys():
+                solved = {key: now.solved for key, now in current.estimates.items()}
+                mapped = {key: now for key, now in current.estimates.items() if fused_into.get(key)}
+                placed = update_estimates(current.keyframes, current.id, solved, mapped | refined)
+                self._store.set_estimates(placed)
 
     @cached_property
     def _refiner(self) -> Refiner:
         scene, anchors = read_scene(self._store, self._component, self._device)
-        start = {each.id: self._component.placements[each.id].refined for each in anchors}
+        start = {each.id: self._component.estimates[each.id].refined for each in anchors}
         pairs = among(self._store.constraints("pair"), start)
         priors = PosePriors(pairs, start, self._settings.prior_weight)
         segments = np.array([each.segment for each in anchors])
         rate = pose_rate(priors, self._schedule.visits)
         cameras = PoseOptimiser(scene.world_from_anchors, segments, priors, rate)
-        view_of, schedule, team = self._view_of, self._schedule, self._team
+        view_of, schedule, group = self._view_of, self._schedule, self._group
         return Refiner(
-            scene, lambda i: view_of(anchors[i]), cameras, schedule, self._settings, team
+            scene, lambda i: view_of(anchors[i]), cameras, schedule, self._settings, group
         )
 
 

@@ -18,7 +18,7 @@ from cogs_server.refinement.pose_priors import PosePriors
 
 POSE_RATE = 2e-4  # radians and metres a step
 # Adam's steps do not shrink with the gradient, and would shake poses that are already very good.
-_SHARE_OF_MISFIT = 0.05
+_SHARE_OF_RESIDUAL = 0.05
 _ROUNDS_TO_JUDGE = 17  # visits to each keyframe; a map that gets fewer judges worse than the pairs
 _POSES_PER_VIEW, _VIEWS_ON_GPU = 200, 8
 
@@ -26,7 +26,7 @@ _POSES_PER_VIEW, _VIEWS_ON_GPU = 200, 8
 def pose_rate(priors: PosePriors, rounds: float) -> float:
     """Return the rate for a refinement that visits each keyframe `rounds` times."""
     trust = min(rounds / _ROUNDS_TO_JUDGE, 1) ** 4
-    return min(POSE_RATE, _SHARE_OF_MISFIT * trust * priors.misfit)
+    return min(POSE_RATE, _SHARE_OF_RESIDUAL * trust * priors.median_residual)
 
 
 class PoseOptimiser:
@@ -42,20 +42,20 @@ class PoseOptimiser:
         self._table = torch.zeros(len(start) + len(pivots), 6, dtype=torch.float64)
         self._adam = RowAdam(self._table)
         self._twists = np.zeros((len(start), 6))  # own and shared together
-        self._pulls: list[Tensor] = []
+        self._gradients: list[Tensor] = []
 
-    def pull(self, d_poses: Tensor, pace: float, free: Mask) -> None:
+    def add_gradient(self, d_poses: Tensor, rate_scale: float, free: Mask) -> None:
         """Take one view's gradient [K, 4, 4] by the entries of `world_from_cameras`.
 
         A move costs what there are poses, and waits for a GPU, so several views may share one.
         """
-        self._pulls.append(d_poses)
-        views = len(self._pulls)
+        self._gradients.append(d_poses)
+        views = len(self._gradients)
         if views > max(len(d_poses) // _POSES_PER_VIEW, 0 if d_poses.is_cpu else _VIEWS_ON_GPU - 1):
-            total, self._pulls = torch.stack(self._pulls).sum(dim=0).cpu().numpy(), []
-            self._move(total, views, pace * views**0.5, free)
+            total, self._gradients = torch.stack(self._gradients).sum(dim=0).cpu().numpy(), []
+            self._move(total, views, rate_scale * views**0.5, free)
 
-    def _move(self, d_poses: Float64, views: int, pace: float, free: Mask) -> None:
+    def _move(self, d_poses: Float64, views: int, rate_scale: float, free: Mask) -> None:
         count, table = len(d_poses), self._table.numpy()
         local = self.world_from_cameras[:, :3, :3].swapaxes(1, 2) @ d_poses[:, :3]
         turn = local[:, [2, 0, 1], [1, 2, 0]] - local[:, [1, 2, 0], [2, 0, 1]]
@@ -66,7 +66,7 @@ class PoseOptimiser:
         np.add.at(gradient, self._shared_row, np.vecmat(own, self._own_from_shared))
         moving = np.concatenate([free, np.ones(len(table) - count, bool)])
         moving[self._shared_row[~free]] = False
-        rows, pulls = map(torch.from_numpy, (np.flatnonzero(moving), gradient[moving]))
-        self._adam.step(self._table, rows, pulls, pace * self._rate)
+        rows, gradients = map(torch.from_numpy, (np.flatnonzero(moving), gradient[moving]))
+        self._adam.step(self._table, rows, gradients, rate_scale * self._rate)
         self._twists = table[:count] + np.matvec(self._own_from_shared, table[self._shared_row])
         self.world_from_cameras = self._start @ poses.from_twist(self._twists)

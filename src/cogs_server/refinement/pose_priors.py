@@ -21,11 +21,13 @@ class PosePriors:
         source_from_target = poses.invert(sources) @ targets
         errors = poses.to_twist(poses.invert(source_from_target @ measured))
         # In radians and metres.
-        self.misfit = float(np.median(np.linalg.norm(errors, axis=1))) if constraints else np.inf
+        self.median_residual = (
+            float(np.median(np.linalg.norm(errors, axis=1))) if constraints else np.inf
+        )
 
         information = np.reshape([each.information for each in constraints], (-1, 6, 6))
-        surprise = np.vecdot(errors, np.matvec(information, errors))
-        information = information * (weight / (1 + surprise / ROBUST_WIDTH**2))[:, None, None]
+        chi_squared = np.vecdot(errors, np.matvec(information, errors))
+        information = information * (weight / (1 + chi_squared / ROBUST_WIDTH**2))[:, None, None]
         by_target = -poses.adjoint(source_from_target)
         jacobians = np.concatenate([np.broadcast_to(np.eye(6), by_target.shape), by_target], axis=2)
         weighted = jacobians.mT @ information

@@ -14,20 +14,20 @@ from cogs_core.errors import InputError
 
 Item = TypeVar("Item")
 
-_PATIENCE = timedelta(hours=12)  # the others wait while the leader merges and exports
+_TIMEOUT = timedelta(hours=12)  # the others wait while the leader merges and exports
 
 
 @dataclass(frozen=True)
-class Team:
+class ProcessGroup:
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_rank_zero(self) -> bool:
         """Only the leader writes."""
         return self.rank == 0
 
-    def deal(self, keyframes: Sequence[int]) -> list[list[int]]:
+    def shard(self, keyframes: Sequence[int]) -> list[list[int]]:
         """Return each worker's own among some keyframes."""
         return [[k for k in keyframes if k % self.size == rank] for rank in range(self.size)]
 
@@ -53,14 +53,14 @@ class Team:
         return items
 
 
-ALONE = Team()
+SINGLE_PROCESS = ProcessGroup()
 
 
 @contextmanager
-def join_team() -> Iterator[Team]:
+def join_process_group() -> Iterator[ProcessGroup]:
     """Join the other workers, and take this one's GPU, if `torchrun` started this process."""
     if "LOCAL_RANK" not in os.environ:
-        yield ALONE
+        yield SINGLE_PROCESS
         return
     backend = "gloo"
     if gpus := torch.cuda.device_count():
@@ -68,8 +68,8 @@ def join_team() -> Iterator[Team]:
             raise InputError(f"Each worker needs a GPU of its own. Start {gpus} at most.")
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
         backend = "cpu:gloo,cuda:nccl"
-    distributed.init_process_group(backend, timeout=_PATIENCE)
+    distributed.init_process_group(backend, timeout=_TIMEOUT)
     try:
-        yield Team(distributed.get_rank(), distributed.get_world_size())
+        yield ProcessGroup(distributed.get_rank(), distributed.get_world_size())
     finally:
         distributed.destroy_process_group()

@@ -14,15 +14,15 @@ from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
 from cogs_core.settings import Refinement
 from cogs_server.fusion.submaps import centre_exposures
-from cogs_server.refinement.densification import missing_detail, support, unfaded
+from cogs_server.refinement.densification import densify, support, unfaded
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
-from cogs_server.refinement.process_group import ALONE, Team
+from cogs_server.refinement.process_group import SINGLE_PROCESS, ProcessGroup
 from cogs_server.refinement.schedule import Schedule
 
-_DETAIL_AT = 0.1, 0.25, 0.4  # shares of the progress
+_DENSIFY_AT = 0.1, 0.25, 0.4  # shares of the progress
 _FLOATERS_AT = 0.0, 0.5  # the same, at which floaters are dropped
-_TIDY_AT = 0.0, 0.05, 0.2, 0.5, 0.7  # and at which faded rows go, and clusters are measured again
-_ROUNDS_FOR_DETAIL = 3  # that must be left to find it and to train it
+_PRUNE_AT = 0.0, 0.05, 0.2, 0.5, 0.7  # and at which faded rows go, and clusters are measured again
+_ROUNDS_TO_DENSIFY = 3  # that must be left to find it and to train it
 # Gaussians for each pixel of a keyframe: added at a time, and in the map before adding stops.
 _GROWTH, _CROWDED = 0.005, 0.04
 
@@ -40,25 +40,25 @@ class Refiner:
         cameras: PoseOptimiser,
         schedule: Schedule,
         settings: Refinement,
-        team: Team = ALONE,
+        group: ProcessGroup = SINGLE_PROCESS,
     ) -> None:
         self._scene, self._view_of, self._cameras = scene, view_of, cameras
-        self._schedule, self._mode, self._team = schedule, settings.mode, team
-        self._rng = np.random.default_rng([len(scene.exposures), team.rank])
+        self._schedule, self._mode, self._group = schedule, settings.mode, group
+        self._rng = np.random.default_rng([len(scene.exposures), group.rank])
         self._map = Optimiser(scene, settings, self._rng)
         self._turns: list[tuple[int | None, ...]] = []  # each worker's keyframe, for each step
         self._losses: list[Tensor] = []  # of this round
-        self._detail: dict[int, Gaussians] | None = None  # gathered over one round
+        self._added: dict[int, Gaussians] | None = None  # gathered over one round
         self._is_repeat = False
 
     def step(self) -> None:
         if not self._turns:
             self._begin_round()
-        turn, pace = self._turns.pop(), self._round.pace(len(self._losses))
-        gathered = map(self._team.gather, self._look(turn[self._team.rank]))
+        turn, rate_scale = self._turns.pop(), self._round.rate_scale(len(self._losses))
+        gathered = map(self._group.gather, self._look(turn[self._group.rank]))
         for keyframe, *parts in zip(turn, *gathered, strict=True):
             if keyframe is not None:
-                self._descend(keyframe, Gradient(*parts), pace)
+                self._descend(keyframe, Gradient(*parts), rate_scale)
         if not self._turns:
             self._end_round()
 
@@ -73,12 +73,12 @@ class Refiner:
         keyframe = turn or 0  # an idle worker still has to answer the others
         view, pose = self._view_of(keyframe), self._cameras.world_from_cameras[keyframe]
         gradient, image = self._map.gradient(keyframe, view, pose)
-        if self._detail is not None and turn is not None:
-            self._detail[keyframe] = self._find_detail(keyframe, view, image)
+        if self._added is not None and turn is not None:
+            self._added[keyframe] = self._densify(keyframe, view, image)
         return gradient
 
-    def _descend(self, keyframe: int, gradient: Gradient, pace: float) -> None:
-        self._map.descend(keyframe, gradient, pace)
+    def _descend(self, keyframe: int, gradient: Gradient, rate_scale: float) -> None:
+        self._map.descend(keyframe, gradient, rate_scale)
         self._schedule.note_visit(keyframe)
         self._losses.append(gradient.loss)
         if self._mode == "map-only":
@@ -87,46 +87,46 @@ class Refiner:
         # draws from. In `world` mode they stay put, and it pulls only on itself.
         d_poses = gradient.d_anchors if self._mode == "pd" else gradient.d_anchors.zero_()
         d_poses[keyframe] += gradient.d_camera
-        self._cameras.pull(d_poses, pace, self._round.members)
+        self._cameras.add_gradient(d_poses, rate_scale, self._round.members)
         if self._mode == "pd":
             self._scene.world_from_anchors = self._cameras.world_from_cameras
 
     def _begin_round(self) -> None:
         self._round, self._losses = self._schedule.next_round(), []
-        self._turns = list(zip_longest(*self._team.deal(self._round.order)))
+        self._turns = list(zip_longest(*self._group.shard(self._round.order)))
         if self._is_repeat:
             return
         if self._round.passes(_FLOATERS_AT):
             self._drop_floaters()
-        if self._round.passes(_TIDY_AT):
-            self._tidy({})
-        has_time = self._round.start + _ROUNDS_FOR_DETAIL * self._round.stride <= 1
-        self._detail = {} if has_time and self._round.passes(_DETAIL_AT) else None
+        if self._round.passes(_PRUNE_AT):
+            self._prune({})
+        has_time = self._round.start + _ROUNDS_TO_DENSIFY * self._round.stride <= 1
+        self._added = {} if has_time and self._round.passes(_DENSIFY_AT) else None
 
     def _end_round(self) -> None:
-        if self._detail is not None:
-            found = {k: v for each in self._team.share(self._detail) for k, v in each.items()}
-            self._tidy(dict(sorted(found.items())))
-            self._detail = None
+        if self._added is not None:
+            found = {k: v for each in self._group.share(self._added) for k, v in each.items()}
+            self._prune(dict(sorted(found.items())))
+            self._added = None
         loss = torch.cat(self._losses).mean().item()
         self._is_repeat = self._schedule.note_end(self._round, loss)
 
-    def _tidy(self, added: dict[int, Gaussians]) -> None:
+    def _prune(self, added: dict[int, Gaussians]) -> None:
         # The leader chooses the rows, so that no difference in rounding sets the workers' apart.
-        self._map.reshape(self._team.gather(unfaded(self._scene.gaussians))[0], added)
+        self._map.reshape(self._group.gather(unfaded(self._scene.gaussians))[0], added)
 
     def _drop_floaters(self) -> None:
         """Drop the round's Gaussians that more of its keyframes saw through than saw."""
         scene, members = self._scene, self._round.members
-        own = self._team.deal(np.flatnonzero(members).tolist())[self._team.rank]
-        votes = torch.stack(self._team.gather(support(scene, own, self._view_of))).sum(dim=0)
+        own = self._group.shard(np.flatnonzero(members).tolist())[self._group.rank]
+        votes = torch.stack(self._group.gather(support(scene, own, self._view_of))).sum(dim=0)
         in_round = torch.from_numpy(members).to(scene.device)[scene.anchors]
         scene.drop(((votes < 0) & in_round).nonzero()[:, 0])
 
-    def _find_detail(self, keyframe: int, view: View, image: Tensor) -> Gaussians:
+    def _densify(self, keyframe: int, view: View, image: Tensor) -> Gaussians:
         scene, pixels = self._scene, view.depth.numel()
         crowded = len(scene.gaussians) > _CROWDED * pixels * len(scene.exposures)
         count = 0 if crowded else int(_GROWTH * pixels)
-        detail = missing_detail(image, view, scene.exposures[keyframe], count, self._rng)
+        added = densify(image, view, scene.exposures[keyframe], count, self._rng)
         pose = self._cameras.world_from_cameras[keyframe]
-        return transform_gaussians(poses.invert(scene.world_from_anchors[keyframe]) @ pose, detail)
+        return transform_gaussians(poses.invert(scene.world_from_anchors[keyframe]) @ pose, added)

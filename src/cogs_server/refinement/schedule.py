@@ -13,7 +13,7 @@ from cogs_core.arrays import Float64, Mask
 from cogs_core.settings import Refinement
 
 _STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (2500, 50)}  # in all, and per keyframe
-_FINAL_PACE = 0.02  # of the learning rates
+_FINAL_RATE_SCALE = 0.02  # of the learning rates
 _CONVERGED = 0.003  # share of the loss that a round must gain for `best` to repeat it
 _ROUNDING = 1e-6  # of a stride
 
@@ -39,10 +39,10 @@ class Round(NamedTuple):
         """Tell whether this is the first round at or past one of some shares of the progress."""
         return any(0 <= (self.start - share) / self.stride + _ROUNDING < 1 for share in shares)
 
-    def pace(self, visited: int) -> float:
+    def rate_scale(self, visited: int) -> float:
         """Return the share of the learning rates, which falls in a straight line."""
         progress = min(self.start + self.stride * visited / self.members.sum(), 1)
-        return float(1 - (1 - _FINAL_PACE) * progress)
+        return float(1 - (1 - _FINAL_RATE_SCALE) * progress)
 
 
 class Schedule:

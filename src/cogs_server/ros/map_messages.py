@@ -18,7 +18,7 @@ from cogs_core.optimisation.exposure import EXPOSURE_SIZE, LOG_GAIN, OFFSET
 from cogs_core.optimisation.scene import Scene
 from cogs_core.ros.conversions import to_pose, to_stamped_poses, to_time
 from cogs_server.map.components import Track
-from cogs_server.map.frame_tree import Shown
+from cogs_server.map.frame_tree import PublishedComponent
 from cogs_server.map.records import Keyframe, by_segment
 
 _POINT = np.dtype([("xyz", "<f4", 3), ("bgra", "u1", 4)])
@@ -45,13 +45,13 @@ def cloud(header: Header, scene: Scene, frame_from_world: Pose, most: int) -> Po
 
 
 def gaussian_map(
-    header: Header, shown: Shown, scene: Scene, anchors: list[Keyframe]
+    header: Header, published: PublishedComponent, scene: Scene, anchors: list[Keyframe]
 ) -> msg.GaussianMap:
     parts = zip(scene.by_anchor(), scene.exposures.cpu().numpy(), strict=True)
     part_of = dict(zip(anchors, parts, strict=True))
     submaps = defaultdict(list)
-    for segment in by_segment(shown.component.keyframes).values():
-        for keyframe, pose in zip(segment, shown.poses_of(segment), strict=True):
+    for segment in by_segment(published.component.keyframes).values():
+        for keyframe, pose in zip(segment, published.poses_of(segment), strict=True):
             part = part_of.get(keyframe, (no_gaussians(), np.zeros(EXPOSURE_SIZE, np.float32)))
             submaps[keyframe.robot, *keyframe.submap_key].append(_keyframe(keyframe, pose, *part))
     listed = [
@@ -61,11 +61,13 @@ def gaussian_map(
     return msg.GaussianMap(header=header, submaps=listed)
 
 
-def path(header: Header, shown: Shown, tracks: list[Track]) -> Path:
+def path(header: Header, published: PublishedComponent, tracks: list[Track]) -> Path:
     stamps = np.concatenate([track.stamps for track in tracks])
     cameras = np.concatenate([track.world_from_cameras for track in tracks])
     few = stamps.argsort()[:: len(stamps) // _PATH_POSES + 1]
-    listed = to_stamped_poses(shown.frame, stamps[few], shown.frame_from_world @ cameras[few])
+    listed = to_stamped_poses(
+        published.frame, stamps[few], published.frame_from_world @ cameras[few]
+    )
     return Path(header=header, poses=listed)
 
 

@@ -25,7 +25,7 @@ def choose_folder(out: str) -> Path:
     return (latest if latest and is_open else _DEFAULT / _time_label()).absolute()
 
 
-class Archive:
+class MapSession:
     """Holds the server of the present map. Another thread may `receive` and ask what it `holds`."""
 
     def __init__(self, folder: Path, settings: Settings, device: torch.device) -> None:
@@ -47,8 +47,8 @@ class Archive:
 
     def save(self) -> None:
         """Export all that is merged."""
-        with replacing(self.folder, EXPORTS) as draft:
-            self.server.export(draft)
+        with replacing(self.folder, EXPORTS) as staging:
+            self.server.export(staging)
 
     def reset(self) -> Path | None:
         """Begin an empty map, and return the folder that the old one has moved to, if any."""

@@ -12,17 +12,17 @@ from rclpy.node import Node
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
 from cogs_core.geometry import poses
-from cogs_core.optimisation.images import photograph
+from cogs_core.optimisation.images import render_view
 from cogs_core.ros.conversions import from_pose
 from cogs_core.ros.images import Message, lens_of
 from cogs_core.ros.parameters import configured_node
 from cogs_core.ros.process import Process, executor_of
-from cogs_server.export.folder import DRAFT, STORE, occupying, refuse_to_overwrite
+from cogs_server.export.folder import STAGING, STORE, occupying, refuse_to_overwrite
 from cogs_server.loop_closure.place_recognition import load_model
 from cogs_server.ros import map_messages
-from cogs_server.ros.map_session import Archive, choose_folder
-from cogs_server.ros.publishers import Displays
-from cogs_server.ros.receiver import Link
+from cogs_server.ros.map_session import MapSession, choose_folder
+from cogs_server.ros.publishers import Publishers
+from cogs_server.ros.receiver import Receiver
 from cogs_server.ros.settings import ServerSettings
 
 _BETWEEN_MERGES = 0.25  # seconds that refinement gets while keyframes keep coming
@@ -38,28 +38,28 @@ def run() -> None:
     folder = choose_folder(settings.out)
     if not (folder / STORE).exists():
         refuse_to_overwrite(folder, remedy=f"Its {STORE} is lost. Choose another `out`.")
-    if (folder / DRAFT / STORE).exists():  # finishing it later would drop what robots send now
+    if (folder / STAGING / STORE).exists():  # finishing it later would drop what robots send now
         raise InputError(
-            f"{folder} holds an interrupted run. Finish that, or remove {folder / DRAFT}."
+            f"{folder} holds an interrupted run. Finish that, or remove {folder / STAGING}."
         )
     device = set_up_device(settings.device, settings.threads)
     load_model(settings.loops.model)  # before there is a store to leave behind
     with occupying(folder, marks_failure=True):
-        archive, log = Archive(folder, settings, device), node.get_logger()
-        if keyframes := len(archive.store.keyframes()):
+        map_session, log = MapSession(folder, settings, device), node.get_logger()
+        if keyframes := len(map_session.store.keyframes()):
             log.info(f"Carrying on from {keyframes} stored keyframes.")
-        displays = Displays(node, settings, archive.store)
-        link_node = Node("cogs_server_link", start_parameter_services=False)
-        link = Link(link_node, archive, displays)
-        server = ServerNode(node, process, archive, displays, link, settings)
+        publishers = Publishers(node, settings, map_session.store)
+        receiver_node = Node("cogs_server_link", start_parameter_services=False)
+        receiver = Receiver(receiver_node, map_session, publishers)
+        server = ServerNode(node, process, map_session, publishers, receiver, settings)
         log.info(f"Waiting for robots. The map goes to {folder}")
-        with process.spinning(link_node):
+        with process.spinning(receiver_node):
             executor = executor_of(node)
             while process.running:
                 executor.spin_once(timeout_sec=0 if server.work() else 0.05)
             log.info("Saving, once the robots have sent the rest.")
-            link.wait_for_quiet(_QUIET, _MAX_LINGER)
-        log.info(f"Saved {folder}" if archive.close() else "There was no map to save.")
+            receiver.wait_for_quiet(_QUIET, _MAX_LINGER)
+        log.info(f"Saved {folder}" if map_session.close() else "There was no map to save.")
 
 
 class ServerNode:
@@ -67,12 +67,17 @@ class ServerNode:
         self,
         node: Node,
         process: Process,
-        archive: Archive,
-        displays: Displays,
-        link: Link,
+        map_session: MapSession,
+        publishers: Publishers,
+        receiver: Receiver,
         settings: ServerSettings,
     ) -> None:
-        self._process, self._archive, self._displays, self._link = process, archive, displays, link
+        self._process, self._map_session, self._publishers, self._receiver = (
+            process,
+            map_session,
+            publishers,
+            receiver,
+        )
         self._period, self._log = settings.publish_period, node.get_logger()
         self._merge_at = self._publish_at = self._retry_at = 0.0
         self._steps, self._published = 0, (0, 0)
@@ -83,7 +88,7 @@ class ServerNode:
 
     def work(self) -> bool:
         """Do the most urgent job, and tell whether there was one."""
-        server, now = self._archive.server, time.monotonic()
+        server, now = self._map_session.server, time.monotonic()
         if now < self._retry_at:
             return False
         with self._outlasting_the_disk():
@@ -103,35 +108,35 @@ class ServerNode:
         try:
             yield
         except sqlite3.OperationalError as error:
-            self._link.note_disk_fault(error)
+            self._receiver.note_disk_fault(error)
             self._published, self._retry_at = (-1, -1), time.monotonic() + _RETRY
 
     def _progress(self) -> tuple[int, int]:
-        return self._steps, self._archive.server.bytes_received.total()
+        return self._steps, self._map_session.server.bytes_received.total()
 
     def _merge(self, final: bool = False) -> None:
-        before, self._link.merging = self._joined(), True
+        before, self._receiver.merging = self._joined(), True
         try:
-            self._archive.server.place_keyframes()
-            self._displays.show_poses(self._archive.store)
-            self._archive.server.fuse_submaps(final)
+            self._map_session.server.place_keyframes()
+            self._publishers.show_poses(self._map_session.store)
+            self._map_session.server.fuse_submaps(final)
         except sqlite3.Error:
-            self._archive.server.has_news = True
+            self._map_session.server.has_news = True
             raise
         finally:
-            self._link.merging, self._merge_at = False, time.monotonic() + _BETWEEN_MERGES
+            self._receiver.merging, self._merge_at = False, time.monotonic() + _BETWEEN_MERGES
         self._published = -1, -1
         if (joined := self._joined()) != before:
             self._log.info(f"In the map: {', '.join(joined)}")
 
     def _joined(self) -> list[str]:
-        frame, robots = self._displays.map_frame, self._displays.robots
-        return sorted(robot for robot, where in robots.items() if where.shown.frame == frame)
+        frame, robots = self._publishers.map_frame, self._publishers.robots
+        return sorted(robot for robot, where in robots.items() if where.published.frame == frame)
 
     def _publish(self) -> None:
         start, self._published = time.monotonic(), self._progress()
-        self._archive.server.commit()
-        self._displays.show_map(self._archive.store)
+        self._map_session.server.commit()
+        self._publishers.show_map(self._map_session.store)
         self._publish_at = start + max(self._period, (time.monotonic() - start) / _PUBLISHING_SHARE)
 
     def _refine(self, request: Refine.Request, response: Refine.Response) -> Refine.Response:
@@ -139,9 +144,9 @@ class ServerNode:
         with self._outlasting_the_disk():
             self._merge()
             if request.steps:
-                self._archive.server.refine_further(request.steps)
+                self._map_session.server.refine_further(request.steps)
             # Counted, since robots that keep driving would keep the plan from ever ending.
-            end = start + self._archive.server.steps_left
+            end = start + self._map_session.server.steps_left
             while self._steps < end and self._process.running and self.work():
                 pass
             self._publish()
@@ -151,31 +156,31 @@ class ServerNode:
     def _save(self, request: Save.Request, response: Save.Response) -> Save.Response:
         with _answering(response):
             self._merge(final=True)
-            if not self._displays.shown:
+            if not self._publishers.published:
                 raise InputError(_EMPTY)
-            self._archive.save()
-            response.folder = str(self._archive.folder)
+            self._map_session.save()
+            response.folder = str(self._map_session.folder)
         return response
 
     def _reset(self, request: Reset.Request, response: Reset.Response) -> Reset.Response:
         with _answering(response):
-            response.folder = str(self._archive.reset() or "")
-            self._displays.clear()
+            response.folder = str(self._map_session.reset() or "")
+            self._publishers.clear()
         return response
 
     def _render(self, request: Render.Request, response: Render.Response) -> Render.Response:
         with _answering(response):
-            if self._displays.merged is None:
+            if self._publishers.merged is None:
                 raise InputError(_EMPTY)
-            shown, scene = self._displays.merged
+            published, scene = self._publishers.merged
             lens = (
                 lens_of(request.camera)
                 if request.camera.width
-                else shown.component.keyframes[0].lens
+                else published.component.keyframes[0].lens
             )
-            pose = poses.invert(shown.frame_from_world) @ from_pose(request.pose)
-            color, depth = photograph(scene, pose, lens)
-            header = self._displays.header(shown.frame)
+            pose = poses.invert(published.frame_from_world) @ from_pose(request.pose)
+            color, depth = render_view(scene, pose, lens)
+            header = self._publishers.header(published.frame)
             response.color = map_messages.image(header, color, "rgb8")
             response.depth = map_messages.image(header, np.where(depth > 0, depth, np.nan), "32FC1")
         return response

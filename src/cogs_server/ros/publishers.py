@@ -14,13 +14,13 @@ from visualization_msgs.msg import MarkerArray
 
 from cogs_core.arrays import Bytes
 from cogs_core.devices import CPU
-from cogs_core.optimisation.images import photograph
+from cogs_core.optimisation.images import render_view
 from cogs_core.optimisation.scene import Scene
 from cogs_core.ros import qos
 from cogs_core.ros.images import Message
 from cogs_core.ros.names import as_robot_name, robot_topic
 from cogs_server.map.components import read_components, read_scene, read_tracks
-from cogs_server.map.frame_tree import Layout, Shown, Whereabouts, locate_robots
+from cogs_server.map.frame_tree import FrameTree, MapToOdom, PublishedComponent, locate_robots
 from cogs_server.map.store import Store
 from cogs_server.ros import map_messages, markers
 from cogs_server.ros.settings import ServerSettings
@@ -28,18 +28,18 @@ from cogs_server.ros.settings import ServerSettings
 _TILE = 480, 360  # of each robot's view in the overview
 
 
-class Displays:
+class Publishers:
     """Other threads may read the public attributes, which are replaced and never changed."""
 
     def __init__(self, node: Node, settings: ServerSettings, store: Store) -> None:
         self.map_frame = settings.map_frame
-        self.shown: list[Shown] = []
-        self.robots: dict[str, Whereabouts] = {}
-        self.merged: tuple[Shown, Scene] | None = None  # as last published
+        self.published: list[PublishedComponent] = []
+        self.robots: dict[str, MapToOdom] = {}
+        self.merged: tuple[PublishedComponent, Scene] | None = None  # as last published
         self.live_sessions: set[str] = set()
         self.keyframes = Counter[str]()  # by robot
         self._node, self._most = node, settings.cloud_points
-        self._layout = Layout.restore(settings.map_frame, store)
+        self._frame_tree = FrameTree.restore(settings.map_frame, store)
         self._markers = node.create_publisher(MarkerArray, "/cogs/markers", qos.LATCHED)
         self._cloud = node.create_publisher(PointCloud2, "/cogs/cloud", qos.LATCHED)
         self._map = node.create_publisher(GaussianMap, "/cogs/gaussians", qos.LATCHED)
@@ -53,21 +53,23 @@ class Displays:
 
     def show_poses(self, store: Store) -> None:
         """Publish the little that a merge changes at once."""
-        self.shown = self._layout.arrange(read_components(store))
-        self._layout.save(store)
-        self.keyframes = Counter(k.robot for each in self.shown for k in each.component.keyframes)
-        self.robots = locate_robots(self.shown, self.live_sessions)
-        self._markers.publish(markers.draw(self.shown, self.robots, store.constraints("loop")))
+        self.published = self._frame_tree.arrange(read_components(store))
+        self._frame_tree.save(store)
+        self.keyframes = Counter(
+            k.robot for each in self.published for k in each.component.keyframes
+        )
+        self.robots = locate_robots(self.published, self.live_sessions)
+        self._markers.publish(markers.draw(self.published, self.robots, store.constraints("loop")))
 
     def show_map(self, store: Store) -> None:
         self.show_poses(store)
-        for shown in self.shown:
-            here = [robot for robot, where in self.robots.items() if where.shown is shown]
-            if here or shown.frame == self.map_frame:
-                self._show_component(store, shown, here)
+        for published in self.published:
+            here = [robot for robot, where in self.robots.items() if where.published is published]
+            if here or published.frame == self.map_frame:
+                self._show_component(store, published, here)
 
     def clear(self) -> None:
-        self._layout, self.shown, self.robots = Layout(self.map_frame), [], {}
+        self._frame_tree, self.published, self.robots = FrameTree(self.map_frame), [], {}
         self.keyframes, self.merged, header = Counter(), None, self.header(self.map_frame)
         self._markers.publish(markers.draw([], {}, []))
         self._cloud.publish(self._no_cloud())
@@ -79,21 +81,25 @@ class Displays:
     def header(self, frame: str) -> Header:
         return Header(stamp=self._node.get_clock().now().to_msg(), frame_id=frame)
 
-    def _show_component(self, store: Store, shown: Shown, robots: list[str]) -> None:
-        scene, anchors = read_scene(store, shown.component, CPU)
-        header, tracks = self.header(shown.frame), read_tracks(store, shown.component)
-        cloud = map_messages.cloud(header, scene, shown.frame_from_world, self._most)
-        if merged := shown.frame == self.map_frame:
-            self.merged = shown, scene
+    def _show_component(
+        self, store: Store, published: PublishedComponent, robots: list[str]
+    ) -> None:
+        scene, anchors = read_scene(store, published.component, CPU)
+        header, tracks = self.header(published.frame), read_tracks(store, published.component)
+        cloud = map_messages.cloud(header, scene, published.frame_from_world, self._most)
+        if merged := published.frame == self.map_frame:
+            self.merged = published, scene
             self._cloud.publish(cloud)
-            self._map.publish(map_messages.gaussian_map(header, shown, scene, anchors))
+            self._map.publish(map_messages.gaussian_map(header, published, scene, anchors))
         for robot in robots:
             own = [track for track in tracks if track.robot == robot]
-            self._publish(robot, "corrected_path", map_messages.path(header, shown, own))
+            self._publish(robot, "corrected_path", map_messages.path(header, published, own))
             self._publish(robot, "unjoined_cloud", self._no_cloud() if merged else cloud)
         views = []
         for robot, keyframe in sorted({each.robot: each for each in anchors}.items()):
-            color, _ = photograph(scene, shown.component.poses_of([keyframe])[0], keyframe.lens)
+            color, _ = render_view(
+                scene, published.component.poses_of([keyframe])[0], keyframe.lens
+            )
             views.append(color)
             if robot in robots:
                 self._publish(robot, "view", map_messages.image(header, color, "rgb8"))

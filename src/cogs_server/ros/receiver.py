@@ -17,10 +17,10 @@ from cogs_core.ros.health import NETWORK_ADVICE, Health, Problem, Recent
 from cogs_core.ros.process import every
 from cogs_core.ros.tf import Broadcaster
 from cogs_core.wire import delivery
-from cogs_server.map.frame_tree import Whereabouts
-from cogs_server.ros.map_session import Archive
-from cogs_server.ros.publishers import Displays
-from cogs_server.ros.robot_registry import SILENCE, Roster
+from cogs_server.map.frame_tree import MapToOdom
+from cogs_server.ros.map_session import MapSession
+from cogs_server.ros.publishers import Publishers
+from cogs_server.ros.robot_registry import SILENCE, RobotRegistry
 
 _STATUS = "/cogs/status"
 _TF_PERIOD = 0.1
@@ -28,11 +28,11 @@ _TF_LEAD = Duration(seconds=0.3)  # stamped ahead, so that lookups need not wait
 _LEASE = 30.0  # seconds for which DDS may still list a server that was killed
 
 
-class Link:
-    def __init__(self, node: Node, archive: Archive, displays: Displays) -> None:
+class Receiver:
+    def __init__(self, node: Node, map_session: MapSession, publishers: Publishers) -> None:
         self.merging, self.faults = False, Recent(SILENCE)
-        self._node, self._archive, self._displays = node, archive, displays
-        self._receiver, self._roster = delivery.Receiver(), Roster()
+        self._node, self._map_session, self._publishers = node, map_session, publishers
+        self._reassembler, self._registry = delivery.Reassembler(), RobotRegistry()
         self._strangers, self._alone_at = Recent(SILENCE), time.monotonic()
         self._answers = cache(self._create_answers)
         self._tf = Broadcaster(node)
@@ -45,42 +45,45 @@ class Link:
     def wait_for_quiet(self, seconds: float, at_most: float) -> None:
         """Go on receiving until no robot has sent anything for `seconds`."""
         start = time.monotonic()
-        while (robots := self._roster.robots.values()) and time.monotonic() < min(
+        while (robots := self._registry.robots.values()) and time.monotonic() < min(
             max(start, *(each.sent_at for each in robots)) + seconds, start + at_most
         ):
             time.sleep(0.05)
 
     def note_disk_fault(self, error: Exception) -> None:
         self.faults.note(
-            f"Cannot write {self._archive.folder}: {error}. What is stored is intact, and robots "
+            f"Cannot write {self._map_session.folder}: {error}. What is stored is intact, and robots "
             "keep the rest. Free some disk space."
         )
 
     def _take(self, chunk: Chunk) -> None:
-        if self._archive.is_resetting:
+        if self._map_session.is_resetting:
             return  # the robot will send it again
         offset = (
             self._node.get_clock().now().nanoseconds - chunk.sent.nanosec
         ) / 1e9 - chunk.sent.sec
-        is_new = chunk.robot not in self._roster.robots
+        is_new = chunk.robot not in self._registry.robots
         try:
-            robot = self._roster.hear(chunk.robot, chunk.sender, offset, chunk.total > 0)
+            robot = self._registry.hear(chunk.robot, chunk.sender, offset, chunk.total > 0)
         except InputError as error:
             self._strangers.note(f"Refused data: {error}")
             return
         if is_new:
             self._node.get_logger().info(f"Robot {chunk.robot} has appeared.")
-        if chunk.sender not in self._displays.live_sessions:
-            server, live = self._archive.server, {r.session for r in self._roster.robots.values()}
-            server.live_sessions = self._displays.live_sessions = live
+        if chunk.sender not in self._publishers.live_sessions:
+            server, live = (
+                self._map_session.server,
+                {r.session for r in self._registry.robots.values()},
+            )
+            server.live_sessions = self._publishers.live_sessions = live
             server.has_news = True
         answer = Acknowledgement(sender=chunk.sender, serial=chunk.serial, message=chunk.message)
         try:
-            if chunk.last_stored and not self._archive.holds(chunk.last_stored):
+            if chunk.last_stored and not self._map_session.holds(chunk.last_stored):
                 answer.lacks = chunk.last_stored
             if chunk.total:
-                store = partial(self._archive.receive, robot=chunk.robot)
-                answer.stored = self._receiver.take(
+                store = partial(self._map_session.receive, robot=chunk.robot)
+                answer.stored = self._reassembler.take(
                     (chunk.robot, chunk.sender), piece_of(chunk), store
                 )
         except InputError as error:
@@ -91,10 +94,10 @@ class Link:
             return
         self._answers(chunk.robot).publish(answer)
 
-    def _located(self) -> dict[str, Whereabouts]:
+    def _located(self) -> dict[str, MapToOdom]:
         """Leave out the robots of a stored map that are off, or have restarted since."""
-        sessions = {name: robot.session for name, robot in self._roster.robots.items()}
-        placed = self._displays.robots.items()
+        sessions = {name: robot.session for name, robot in self._registry.robots.items()}
+        placed = self._publishers.robots.items()
         return {name: at for name, at in placed if at.keyframe.session == sessions.get(name)}
 
     def _create_answers(self, robot: str) -> Publisher:
@@ -103,40 +106,44 @@ class Link:
 
     def _publish_tf(self) -> None:
         stamp = (self._node.get_clock().now() + _TF_LEAD).to_msg()
-        for shown, keyframe, frame_from_odom in self._located().values():
-            if (odom := keyframe.grounding.odom_frame) != self._displays.map_frame:
-                self._tf.send(stamp, shown.frame, odom, frame_from_odom)
+        for published, keyframe, frame_from_odom in self._located().values():
+            if (odom := keyframe.priors.odom_frame) != self._publishers.map_frame:
+                self._tf.send(stamp, published.frame, odom, frame_from_odom)
 
     def _publish_status(self) -> None:
-        server, shown, located = self._archive.server, self._displays.shown, self._located()
-        status = Status(components=len(shown), gaussians=self._displays.gaussians)
+        server, published, located = (
+            self._map_session.server,
+            self._publishers.published,
+            self._located(),
+        )
+        status = Status(components=len(published), gaussians=self._publishers.gaussians)
         status.header.stamp = self._node.get_clock().now().to_msg()
         status.merging, status.steps_left = server.has_news or self.merging, server.steps_left
-        status.folder = str(self._archive.folder)
-        for name, heard in sorted(self._roster.robots.items()):
-            robot = RobotStatus(name=name, keyframes=self._displays.keyframes[name])
-            robot.frame_id = located[name].shown.frame if name in located else ""
-            robot.joined = robot.frame_id == self._displays.map_frame
+        status.folder = str(self._map_session.folder)
+        for name, heard in sorted(self._registry.robots.items()):
+            robot = RobotStatus(name=name, keyframes=self._publishers.keyframes[name])
+            robot.frame_id = located[name].published.frame if name in located else ""
+            robot.joined = robot.frame_id == self._publishers.map_frame
             robot.bytes_received = server.bytes_received[name]
             robot.seconds_silent = time.monotonic() - heard.sent_at
             status.robots.append(robot)
         self._status.publish(status)
 
     def _problems(self) -> Iterator[Problem]:
-        yield from (*self.faults, *self._strangers, *self._roster.problems())
-        yield from (Problem(text, stops_work=False) for text in self._archive.server.problems())
+        yield from (*self.faults, *self._strangers, *self._registry.problems())
+        yield from (Problem(text, stops_work=False) for text in self._map_session.server.problems())
         if self._node.count_publishers(_STATUS) == 1:
             self._alone_at = time.monotonic()
         elif time.monotonic() - self._alone_at > _LEASE:
             yield Problem("Two servers share this ROS domain, and each misses data. Stop one.")
-        if not (self._roster.robots and self._archive.server.bytes_received):
+        if not (self._registry.robots and self._map_session.server.bytes_received):
             agents = self._node.count_publishers(names.CHUNKS)
             advice = "See the agents' logs." if agents else f"Start an agent. {NETWORK_ADVICE}"
             yield Problem(f"No robot has sent anything on {names.CHUNKS}. {advice}", False)
-        users = Counter([self._displays.map_frame])
-        for name, (shown, keyframe, _) in self._located().items():
-            users[keyframe.grounding.odom_frame] += 1
-            if shown.frame != self._displays.map_frame:
+        users = Counter([self._publishers.map_frame])
+        for name, (published, keyframe, _) in self._located().items():
+            users[keyframe.priors.odom_frame] += 1
+            if published.frame != self._publishers.map_frame:
                 yield Problem(
                     f"Robot {name} is not joined. Let it see what others have seen.", False
                 )
@@ -145,10 +152,10 @@ class Link:
 
     def _figures(self) -> dict[str, int]:
         return {
-            "robots": len(self._roster.robots),
-            "components": len(self._displays.shown),
-            "gaussians": self._displays.gaussians,
-            "refinement steps left": self._archive.server.steps_left,
+            "robots": len(self._registry.robots),
+            "components": len(self._publishers.published),
+            "gaussians": self._publishers.gaussians,
+            "refinement steps left": self._map_session.server.steps_left,
         }
 
 

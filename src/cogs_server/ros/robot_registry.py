@@ -12,7 +12,7 @@ from cogs_core.ros.health import Problem, Recent
 MAX_ROBOTS = 256
 SILENCE = 10.0  # seconds; a working agent reports its frames about once a second
 _CLOCK_OFFSET = 2.0  # seconds, delay on the way included
-_CLOCK_PATIENCE = 20.0  # seconds for which every chunk must have been that far off
+_CLOCK_TIMEOUT = 20.0  # seconds for which every chunk must have been that far off
 
 
 @dataclass
@@ -26,13 +26,13 @@ class Robot:
     refusals: Recent = field(default_factory=lambda: Recent(SILENCE))
 
 
-class Roster:
+class RobotRegistry:
     def __init__(self) -> None:
         self.robots: dict[str, Robot] = {}
 
     def hear(self, name: str, session: str, clock_offset: float, has_data: bool) -> Robot:
         if name not in self.robots:
-            names.check_robot_name(name)
+            names.check_topic_name(name)
             if len(self.robots) == MAX_ROBOTS:
                 raise InputError(f"A server takes {MAX_ROBOTS} robots. Start another one apart.")
             self.robots = self.robots | {name: Robot(session)}
@@ -54,7 +54,7 @@ class Roster:
             yield from (*robot.twins, *robot.refusals)
             if time.monotonic() - robot.sent_at > SILENCE:
                 yield Problem(f"Robot {name} is silent. Check its agent, camera and link.", False)
-            if robot.heard_at - robot.in_time_at > _CLOCK_PATIENCE:
+            if robot.heard_at - robot.in_time_at > _CLOCK_TIMEOUT:
                 yield Problem(
                     f"Robot {name}'s clock is over {_CLOCK_OFFSET:.0f} s from the server's. The "
                     "map is sound, but TF lookups fail. Synchronise them, as with chrony.",

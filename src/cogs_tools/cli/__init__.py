@@ -298,12 +298,12 @@ def convert(
 
 @contextmanager
 def _resumable(out: Path, remedy: str) -> Iterator[None]:
-    from cogs_tools.staging import Draft
+    from cogs_tools.staging import StagingDirectory
 
     try:
         yield
     except (KeyboardInterrupt, OSError, sqlite3.Error):
-        if Draft(out).exists():
+        if StagingDirectory(out).exists():
             print(f"The work so far is kept in {out}. {remedy}.", file=sys.stderr)
         raise
 

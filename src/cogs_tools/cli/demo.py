@@ -9,7 +9,7 @@ import torch
 from cogs_core.devices import set_up_device
 from cogs_core.geometry import poses
 from cogs_core.geometry.lens import Lens
-from cogs_core.optimisation.images import photograph
+from cogs_core.optimisation.images import render_view
 from cogs_core.settings import Settings
 from cogs_server.export.folder import RESULT, STORE, refuse_to_overwrite
 from cogs_server.map.components import numbered_components, read_scene
@@ -50,5 +50,5 @@ def demo(out: Path, settings: Settings, overwrite: bool = False, ros: bool = Fal
     first = route(_ROBOTS.index(track.robot), _FRAMES)[round(track.stamps[0] * FRAME_RATE)]
     viewpoint = track.world_from_cameras[0] @ poses.invert(first) @ OVERVIEW
     lens = Lens.of(room_camera(*_PICTURE_SIZE))
-    write_picture(out / PICTURE, photograph(scene, viewpoint, lens)[0])
+    write_picture(out / PICTURE, render_view(scene, viewpoint, lens)[0])
     return evaluate(out, device, sources)

@@ -47,7 +47,7 @@ def prepare(settings: Settings, agent_only: bool = False) -> None:
 
 def _frames(room: Room, robot: int) -> Iterator[Frame]:
     for number, pose in enumerate(route(robot, _ROUTE_FRAMES)[-_FRAMES:]):
-        frame = room.photograph(_LENS.raw, pose, number / FRAME_RATE)
+        frame = room.render_frame(_LENS.raw, pose, number / FRAME_RATE)
         frame.depth[:40, :60] = 0  # a hole for the server's plane sweep
         yield frame
 
@@ -56,7 +56,7 @@ def _compile_inputs(frame: Frame) -> None:
     """Run the kernels that only some cameras need."""
     decode_rvl(np.array([1, 1, 1 << 28], "<u4").view(np.uint8))  # one pixel without depth
     register_depth(frame.depth, DepthCamera(_LENS, np.eye(4)), _LENS)
-    Shutter(np.ones(6), readout=0.03).steady(replace(frame, depth_lag=0.01), _LENS.pinhole)
+    Shutter(np.ones(6), readout=0.03).deskew(replace(frame, depth_lag=0.01), _LENS.pinhole)
 
 
 def _compile_agent(frames: list[Frame], device: torch.device) -> None:

@@ -42,5 +42,5 @@ def export(
         names.append(f"{out.stem}.pgm")
     if not overwrite:
         refuse_to_overwrite(folder, names)
-    with replacing(folder, names) as draft:
-        write(map_, draft / out.name if endings else draft, options)
+    with replacing(folder, names) as staging:
+        write(map_, staging / out.name if endings else staging, options)

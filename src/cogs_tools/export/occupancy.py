@@ -89,12 +89,12 @@ def _vote(
         turns = np.arctan2(offsets[..., 1], offsets[..., 0]) / (2 * np.pi)
         return (turns * _BEARINGS).round().astype(int) % _BEARINGS, np.linalg.norm(offsets, axis=-1)
 
-    bearings, distances = polar(points - camera)
+    readings, distances = polar(points - camera)
     reach, blocked = np.zeros(_BEARINGS), solid[y, x]
-    np.maximum.at(reach, bearings, distances)
-    np.minimum.at(reach, bearings[blocked], distances[blocked])
-    bearings, distances = polar(np.dstack(np.meshgrid(range(width), range(height))) + 0.5 - camera)
-    clear = distances < reach[bearings] - 1
+    np.maximum.at(reach, readings, distances)
+    np.minimum.at(reach, readings[blocked], distances[blocked])
+    readings, distances = polar(np.dstack(np.meshgrid(range(width), range(height))) + 0.5 - camera)
+    clear = distances < reach[readings] - 1
     clear[y[~is_obstacle], x[~is_obstacle]] = True
     window = np.s_[corner[1] : corner[1] + height, corner[0] : corner[0] + width]
     occupied[window] += solid

@@ -44,13 +44,13 @@ def plan_flight(paths: list[Pose], frames: int) -> Pose:
     for path in paths:
         metres, radians = poses.distance_and_angle(np.concatenate([path[:1], path[:-1]]), path)
         travelled.append(np.cumsum(metres + _METRES_PER_RADIAN * radians + 1e-6))
-    pace, flight = sum(each[-1] for each in travelled) / frames, []
+    rate_scale, flight = sum(each[-1] for each in travelled) / frames, []
     for path, along in zip(paths, travelled, strict=True):
         rows = poses.to_tum(path)
         # A quaternion and its negative are one rotation, but their mean is none.
         rows[1:, 3:] *= np.cumprod(np.sign(np.vecdot(rows[1:, 3:], rows[:-1, 3:]) + 1e-12))[:, None]
-        wanted = np.linspace(0, along[-1], max(round(along[-1] / pace), 1))
+        wanted = np.linspace(0, along[-1], max(round(along[-1] / rate_scale), 1))
         even = np.column_stack([np.interp(wanted, along, column) for column in rows.T])
-        sigma = min(_SMOOTHING / pace, len(even))
+        sigma = min(_SMOOTHING / rate_scale, len(even))
         flight.append(poses.from_tum(gaussian_filter1d(even, sigma, axis=0, mode="nearest")))
     return np.concatenate(flight)

@@ -37,11 +37,11 @@ def convert(source: Path, out: Path, robot: str) -> int:
         raise InputError(f"{out} already exists. Choose another --out.")
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".unfinished-", dir=out.parent) as temporary:
-        draft = Path(temporary) / out.name
-        _write(recording, camera, draft)
+        staging = Path(temporary) / out.name
+        _write(recording, camera, staging)
         if truth := read_truth(recording):
-            write_trajectory(draft / "groundtruth.txt", *truth)
-        draft.rename(out)
+            write_trajectory(staging / "groundtruth.txt", *truth)
+        staging.rename(out)
     tell_of_problems(robot, recording)
     return len(recording) - len(recording.skipped)
 

@@ -22,7 +22,7 @@ _MAX_DEPTH = 65.535  # metres
 
 class RealSense:
     def __init__(self, camera_name: str, lens: Lens) -> None:
-        names.check_robot_name(camera_name)
+        names.check_topic_name(camera_name)
         self._name, self._lens = camera_name, lens
         self._like_color = replace(lens, pinhole_depth=None)
         self._optical_frame = f"{camera_name}_color_optical_frame"

@@ -14,9 +14,9 @@ log = logging.getLogger(__name__)
 
 def replay(sources: dict[str, Path], out: Path, device: str, rate: float) -> None:
     """Play each robot's recording to an agent, and leave the server's refined result in `out`."""
-    with occupying(out), replacing(out) as draft, local_fleet() as fleet:
+    with occupying(out), replacing(out) as staging, local_fleet() as fleet:
         log.info("The nodes are in ROS domain %s", os.environ["ROS_DOMAIN_ID"])
-        server = fleet.server(out=draft, device=device)
+        server = fleet.server(out=staging, device=device)
         agents = [fleet.agent(robot=robot, device=device) for robot in sources]
         fleet.wait_until(lambda: fleet.status.folder)
         options = "--rate", str(rate), "--recorded-stamps"

@@ -28,7 +28,7 @@ class Room:
     def __init__(self, seed: int = 0) -> None:
         self._triangles, self._atlas = bake(furnish(seed), np.random.default_rng(seed))
 
-    def photograph(
+    def render_frame(
         self,
         camera: Camera,
         world_from_camera: Pose,

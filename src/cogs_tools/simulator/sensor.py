@@ -76,7 +76,7 @@ class Sensor:
             now = time + self._flaws.readout * ((top + bottom) / 2 / camera.height - 0.5)
             strip = replace(camera, cy=camera.cy - top, height=bottom - top)
             walker = self._passer_by(now) if self._flaws.passer_by else None
-            strips.append(self._room.photograph(strip, self._pose(now), passer_by=walker))
+            strips.append(self._room.render_frame(strip, self._pose(now), passer_by=walker))
         color, depth = np.vstack([s.color for s in strips]), np.vstack([s.depth for s in strips])
         return Frame(time, color, depth)
 

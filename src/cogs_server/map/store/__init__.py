@@ -27,12 +27,12 @@ from cogs_core.wire.messages import (
     SubmapMessage,
     digest_of,
 )
-from cogs_server.map.records import Constraint, Keyframe, Placement
+from cogs_server.map.records import Constraint, Keyframe, PoseEstimate
 from cogs_server.map.store import rows
 from cogs_server.map.store.rows import Row, blob, matrix
 
 FORMAT = 2
-_PATIENCE = 600  # seconds; another process may be committing, or copying, a large map
+_TIMEOUT = 600  # seconds; another process may be committing, or copying, a large map
 _FORMATS = [files(__package__).joinpath(f"format-{n + 1}.sql").read_text() for n in range(FORMAT)]
 
 
@@ -72,7 +72,7 @@ class Store:
         self._lock = threading.RLock()
         self._keyframes: dict[int, Keyframe] = {}  # they never change, so each is read once
         try:
-            self._db = open_database(path, "map", b"COGS", _FORMATS, write, _PATIENCE)
+            self._db = open_database(path, "map", b"COGS", _FORMATS, write, _TIMEOUT)
         except sqlite3.Error as error:
             remedy = "Check the file and the disk." if write else "Name a result of `cogs run`."
             raise InputError(f"Cannot open {path}: {error}. {remedy}") from None
@@ -222,12 +222,12 @@ class Store:
         ]
         self._insert("constraints", added, "REPLACE")
 
-    def placements(self) -> dict[int, Placement]:
+    def estimates(self) -> dict[int, PoseEstimate]:
         found = self._select("SELECT * FROM placements")
-        return {row[0]: Placement(row[1], matrix(row[2]), matrix(row[3])) for row in found}
+        return {row[0]: PoseEstimate(row[1], matrix(row[2]), matrix(row[3])) for row in found}
 
-    def set_placements(self, placements: dict[int, Placement]) -> None:
-        placed = [(k, p.component, blob(p.solved), blob(p.refined)) for k, p in placements.items()]
+    def set_estimates(self, estimates: dict[int, PoseEstimate]) -> None:
+        placed = [(k, p.component, blob(p.solved), blob(p.refined)) for k, p in estimates.items()]
         self._insert("placements", placed, "REPLACE")
 
     def progress(self) -> dict[int, float]:

@@ -11,7 +11,13 @@ from cogs_core.arrays import Array
 from cogs_core.geometry import poses
 from cogs_core.geometry.lens import Lens
 from cogs_core.wire.gaussian_codec import decode_gaussians
-from cogs_core.wire.messages import FrameReport, Grounding, KeyframeMessage, Located, SubmapMessage
+from cogs_core.wire.messages import (
+    FrameReport,
+    KeyframeMessage,
+    Located,
+    OdometryPriors,
+    SubmapMessage,
+)
 from cogs_server.map.records import Keyframe
 
 Row = tuple[object, ...]
@@ -19,14 +25,14 @@ Row = tuple[object, ...]
 
 def keyframe_row(segment: int, message: KeyframeMessage) -> Row:
     pose = blob(poses.from_tum(np.array(message.segment_from_camera)))
-    texts = (msgspec.json.encode(each).decode() for each in (message.lens, message.grounding))
+    texts = (msgspec.json.encode(each).decode() for each in (message.lens, message.priors))
     numbers = message.number, message.submap, message.frame
     return None, segment, *numbers, message.stamp, pose, *texts, message.color, message.depth
 
 
 def keyframe_of(row: Any) -> Keyframe:
-    *fields, pose, lens, grounding = row
-    fields += matrix(pose), _lens(lens), msgspec.json.decode(grounding, type=Grounding)
+    *fields, pose, lens, priors = row
+    fields += matrix(pose), _lens(lens), msgspec.json.decode(priors, type=OdometryPriors)
     return Keyframe(*fields)
 
 

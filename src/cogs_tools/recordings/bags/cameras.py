@@ -9,7 +9,7 @@ import numpy as np
 
 from cogs_core.arrays import Array, Bytes
 from cogs_core.errors import InputError
-from cogs_core.ros.images import Message, decode_color, decode_raw_depth, stamp_of
+from cogs_core.ros.images import Message, color_of, raw_depth_of, stamp_of
 from cogs_core.ros.pairing import Pairer
 from cogs_tools.options import Selection
 from cogs_tools.recordings.bags import viewer
@@ -84,4 +84,4 @@ def _captures(bag: Bag, topics: Topics, tolerance: float) -> Iterator[Capture]:
 
 
 def _decode_pair(color: Message, depth: Message) -> tuple[Bytes, Array]:
-    return decode_color(color), decode_raw_depth(depth)
+    return color_of(color), raw_depth_of(depth)
