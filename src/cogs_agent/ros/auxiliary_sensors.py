@@ -8,7 +8,7 @@ from rclpy.node import Node
 
 from cogs_agent.odometry.odom_frame import AuxiliaryReadings
 from cogs_agent.ros.settings import AgentSettings
-from cogs_agent.ros.streams import IMU, Subscription
+from cogs_agent.ros.streams import IMU, InputTopic
 from cogs_core.arrays import Float64
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import BODY_FROM_OPTICAL, Pose
@@ -33,7 +33,7 @@ class AuxiliarySensors:
         self._acceleration: tuple[str, Float64] | None = None  # with its frame
         self._faults = Recent()
         self._felt_at, self._imu_faults = 0.0, Recent()
-        self._imu = Subscription(
+        self._imu = InputTopic(
             node, "imu_topic", settings.under_camera(settings.imu_topic), IMU, self._feel
         )
         every(node, 0.5, self._imu.connect)

@@ -10,7 +10,7 @@ from rclpy.node import Node
 from std_msgs.msg import Header
 
 from cogs_agent.ros.settings import AgentSettings
-from cogs_agent.ros.streams import CALIBRATION, IMAGES, Subscription
+from cogs_agent.ros.streams import CALIBRATION, IMAGES, InputTopic
 from cogs_core.errors import InputError
 from cogs_core.frame import MAX_DEPTH_OFFSET, Frame
 from cogs_core.geometry.lens import Lens
@@ -46,7 +46,7 @@ class CameraInput:
         self._arrival = threading.Condition()
         self._faults, self._overload = Recent(), Recent()
         self._color, self._depth, self._info = (
-            Subscription(node, name, settings.under_camera(getattr(settings, name)), kinds, take)
+            InputTopic(node, name, settings.under_camera(getattr(settings, name)), kinds, take)
             for name, kinds, take in (
                 ("color_topic", IMAGES, lambda image: self._pair(image, is_depth=False)),
                 ("depth_topic", IMAGES, lambda image: self._pair(image, is_depth=True)),

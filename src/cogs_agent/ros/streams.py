@@ -22,7 +22,7 @@ IMU: Kinds = {"sensor_msgs/msg/Imu": Imu}
 _LISTED = 8  # topics, in a message
 
 
-class Subscription:
+class InputTopic:
     """Call `connect` now and then, since publishers come and go."""
 
     def __init__(

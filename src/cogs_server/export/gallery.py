@@ -30,19 +30,19 @@ class Gallery:
         for index in _spread(len(anchors), added):
             self._before.setdefault(anchors[index], _picture(scene, anchors, index))
         while len(self._before) > _MOST:  # thins out the one nearest to the one before it
-            published = sorted(self._before, key=lambda each: each.id)
-            del self._before[published[1 + int(np.diff([each.id for each in published]).argmin())]]
+            chosen = sorted(self._before, key=lambda each: each.id)
+            del self._before[chosen[1 + int(np.diff([each.id for each in chosen]).argmin())]]
 
     def compare(self, store: Store, scene: Scene, anchors: list[Keyframe]) -> list[Comparison]:
-        published = [i for i, each in enumerate(anchors) if each in self._before]
+        chosen = [i for i, each in enumerate(anchors) if each in self._before]
         if not self._before:  # an earlier run fused the map
-            published = _spread(len(anchors), len(anchors))
+            chosen = _spread(len(anchors), len(anchors))
         return [
             Comparison(
                 anchors[i], self._before.get(anchors[i]), _picture(scene, anchors, i),
                 store.images(anchors[i].id).color,
             )
-            for i in published
+            for i in chosen
         ]  # fmt: skip
 
 

@@ -52,8 +52,8 @@ class Receiver:
 
     def note_disk_fault(self, error: Exception) -> None:
         self.faults.note(
-            f"Cannot write {self._map_session.folder}: {error}. What is stored is intact, and robots "
-            "keep the rest. Free some disk space."
+            f"Cannot write {self._map_session.folder}: {error}. What is stored is intact, and "
+            "robots keep the rest. Free some disk space."
         )
 
     def _take(self, chunk: Chunk) -> None:
