@@ -1,8 +1,10 @@
-"""Setting a process up for the CUDA or the CPU back end."""
+"""Choosing the device that a process computes on, and falling back to the CPU."""
 
 import logging
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
+from typing import TypeVar
 
 import torch
 
@@ -16,6 +18,8 @@ from cogs_core.rendering.toolchain import first_error, missing_tool
 from cogs_core.settings import Device
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 CPU = torch.device("cpu")
 OUT_OF_MEMORY = (
@@ -58,6 +62,27 @@ def _render_on_gpu() -> None:
 
 
 def is_gpu_full(error: Exception) -> bool:
-    """Only torch's own allocator has an error of its own; CUDA and cuBLAS say it in words."""
-    in_words = "CUDA error: out of memory" in str(error) or "ALLOC_FAILED" in str(error)
-    return isinstance(error, torch.OutOfMemoryError) or in_words
+    """Only torch's allocator raises a dedicated type; CUDA and cuBLAS raise a RuntimeError."""
+    by_message = "CUDA error: out of memory" in str(error) or "ALLOC_FAILED" in str(error)
+    return isinstance(error, torch.OutOfMemoryError) or by_message
+
+
+class CpuFallback:
+    """Moves its owner to the CPU, for good, when the GPU runs out of memory."""
+
+    def __init__(self, move_to_cpu: Callable[[], None], enabled: bool = True) -> None:
+        """`move_to_cpu` must discard what is on the GPU: a failed call may have half changed it."""
+        self._move_to_cpu, self._enabled = move_to_cpu, enabled
+
+    def run(self, work: Callable[[], Result]) -> Result:
+        """Call `work`. If the GPU runs out of memory, move to the CPU and call it again."""
+        try:
+            return work()
+        except RuntimeError as error:
+            if not (self._enabled and is_gpu_full(error)):
+                raise
+        # Outside the handler, because the traceback keeps the failed call's tensors alive.
+        log.error(OUT_OF_MEMORY)
+        self._enabled = False
+        self._move_to_cpu()
+        return work()

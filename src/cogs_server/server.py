@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from cogs_core.devices import CPU, OUT_OF_MEMORY, is_gpu_full
+from cogs_core.devices import CPU, OUT_OF_MEMORY, CpuFallback
 from cogs_core.errors import InputError
 from cogs_core.settings import Settings
 from cogs_core.stopwatch import Stopwatch
@@ -57,6 +57,7 @@ class Server:
         self.live_sessions: Collection[str] = ()  # of the agents that are known to be running
         self._jobs: dict[int, Job] = {}  # by component
         self._faults: list[str] = []
+        self._fallback = CpuFallback(self._move_to_cpu, enabled=group.size == 1)
         self._work_on(device)
 
     @property
@@ -122,7 +123,7 @@ class Server:
         """Take one step of refinement, and tell whether there was one to take."""
         if self.steps_left == 0:
             return False
-        self._run("refine", lambda: max(self._jobs.values(), key=lambda j: j.steps_left).step())
+        self._run("refine", self._step)
         return True
 
     def commit(self) -> None:
@@ -147,20 +148,18 @@ class Server:
         self._jobs, self.has_news = {}, True
 
     def _run(self, stage: str, work: Callable[[], object]) -> None:
-        """If the GPU runs out of memory, go on from the last commit on the CPU."""
         with self._clock(stage):
-            try:
-                work()
-                return
-            except RuntimeError as error:
-                if self._group.size > 1 or self._faults or not is_gpu_full(error):
-                    raise
-        log.error(OUT_OF_MEMORY)
+            self._fallback.run(work)
+
+    def _move_to_cpu(self) -> None:
+        """Go on from the last commit."""
         self._faults.append(OUT_OF_MEMORY)
         self._work_on(CPU)
         self.plan()
-        if self.steps_left or stage == "merge":
-            self._run(stage, work)
+
+    def _step(self) -> None:
+        if self.steps_left:  # the plan is made again after a move to the CPU
+            max(self._jobs.values(), key=lambda job: job.steps_left).step()
 
     def _commit(self) -> None:
         for job in self._jobs.values():

@@ -1,6 +1,5 @@
 """The mapping worker: it grows keyframes into submaps, and sends those."""
 
-import logging
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 
 from cogs_agent.submaps.submap import Submap
-from cogs_core.devices import CPU, OUT_OF_MEMORY, is_gpu_full
+from cogs_core.devices import CPU, CpuFallback
 from cogs_core.frame import Frame
 from cogs_core.gaussians import COLUMNS
 from cogs_core.geometry.lens import Lens
@@ -19,8 +18,6 @@ from cogs_core.optimisation.view import View
 from cogs_core.settings import Settings
 from cogs_core.wire.gaussian_codec import encode_gaussians
 from cogs_core.wire.messages import Anchored, Message, SegmentId, SubmapMessage
-
-log = logging.getLogger(__name__)
 
 _MAX_BACKLOG = 50  # keyframes, of 2 MB each at 640x480
 
@@ -45,6 +42,7 @@ class Mapper:
         self._waiting: deque[Task | None] = deque()  # None closes the submap
         self._settings, self._device, self._send = settings, device, send
         self._submap: Submap | None = None
+        self._fallback = CpuFallback(self._move_to_cpu)
 
     def add(self, task: Task) -> None:
         """If `work` has fallen far behind, leave the keyframe to the server, which seeds it."""
@@ -61,15 +59,11 @@ class Mapper:
 
     def work(self) -> bool:
         """Do the most urgent small job, and tell whether there was one."""
-        try:
-            return self._work()
-        except RuntimeError as error:
-            if self._device == CPU or not is_gpu_full(error):
-                raise
-            # The keyframes are sent, and the server seeds those whose Gaussians never come.
-            log.error(OUT_OF_MEMORY)
-            self._submap, self._device = None, CPU
-            return True
+        return self._fallback.run(self._work)
+
+    def _move_to_cpu(self) -> None:
+        # The open submap's keyframes are already sent, and the server seeds their Gaussians.
+        self._submap, self._device = None, CPU
 
     def _work(self) -> bool:
         """Optimisation yields to keyframes, so a slow robot skips it and loses nothing else."""
