@@ -14,16 +14,13 @@ import torch
 
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
-from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
+from cogs_core.gaussians import ATTRIBUTES
 from cogs_core.geometry import poses
 from cogs_core.geometry.lens import Lens
 from cogs_core.optimisation.exposure import EXPOSURE_SIZE, expose
-from cogs_core.optimisation.loss import rendering_loss
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.seeding import seed, uncovered
 from cogs_core.optimisation.view import View
-from cogs_core.rendering import render
-from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
 from cogs_core.settings import Refinement
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
 from cogs_server.refinement.pose_priors import PosePriors
@@ -38,10 +35,6 @@ LENS = Lens.of(room_camera(640, 480))
 PATH = np.concatenate([route(robot, 8) for robot in (0, 1)])
 STEPS = 300
 TOLERANCE = 0.02  # rounding puts a few contributions on the other side of a threshold
-ATTRIBUTES = {
-    "means": MEAN, "scales": LOG_SCALE, "rotations": ROTATION, "opacities": LOGIT_OPACITY,
-    "colours": COLOR,
-}  # fmt: skip
 
 
 def seeded_blocks(views):
@@ -65,12 +58,13 @@ def image_and_gradients(scene, view):
     pose = PATH[-1] @ poses.from_twist(np.full(6, 0.005))
     rows, (gaussians, anchors, *frames) = scene.visible(pose, view.camera)
     free = [tensor.requires_grad_() for tensor in (gaussians, *frames)]
-    image = render(gaussians, anchors, *frames, view.camera)
-    loss = rendering_loss(image, scene.exposures[-1], view, Refinement(), (0, 0))
-    d_visible, d_anchors, d_camera = torch.autograd.grad(image, free, loss.d_image)
+    image = scene.back_end.render(gaussians, anchors, *frames, view.camera)
+    loss = scene.back_end.loss(image, scene.exposures[-1], view, Refinement(), (0, 0))
+    d_visible, d_anchors, d_camera = torch.autograd.grad(image.planes, free, loss.d_image.planes)
     d_gaussians = torch.zeros_like(scene.gaussians).index_copy(0, rows, d_visible)
     return {
-        "Colour": image[RGB], "Depth": image[DEPTH], "Alpha": image[ALPHA], "Loss": loss.value,
+        "Colour": image.color, "Depth": image.accumulated_depth, "Alpha": image.alpha,
+        "Loss": loss.value,
         **{f"Gradient to {name}": d_gaussians[:, at] for name, at in ATTRIBUTES.items()},
         "Gradient to anchor poses": d_anchors[:, :3], "Gradient to the viewing pose": d_camera[:3],
         "Gradient to exposure": loss.d_exposure,
@@ -96,7 +90,7 @@ def seconds_for(steps, step, device):
 @torch.no_grad()
 def mean_psnr(views, draw, exposure_of):
     errors = [
-        (expose(draw(i)[RGB], exposure_of(i)) - view.color / 255).square().mean().item()
+        (expose(draw(i).color, exposure_of(i)) - view.color / 255).square().mean().item()
         for i, view in enumerate(views)
     ]
     return -10 * np.log10(errors).mean()

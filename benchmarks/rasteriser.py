@@ -10,9 +10,9 @@ from cogs_core.devices import CPU, set_up_device
 from cogs_core.gaussians import COLOR, COLUMNS, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
 from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.lens import Lens
+from cogs_core.optimisation.compute import back_end_for
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
-from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 from cogs_tools.simulator import OVERVIEW, Room
 from common import median_milliseconds, print_header, print_row
@@ -42,7 +42,7 @@ def time_rasteriser(count, pixels):
     d_image = torch.randn(5, CAMERA.height, CAMERA.width)
 
     def forward():
-        return render(gaussians, anchors, torch.eye(4)[None], pose, CAMERA)
+        return back_end_for(CPU).render(gaussians, anchors, torch.eye(4)[None], pose, CAMERA).planes
 
     both = median_milliseconds(lambda: torch.autograd.grad(forward(), [gaussians, pose], d_image))
     return median_milliseconds(forward), both

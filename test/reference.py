@@ -5,6 +5,7 @@ import torch
 from gsplat.cuda._torch_impl import _fully_fused_projection, _quat_scale_to_covar_preci
 
 from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
+from cogs_core.rendering.outputs import Rendering
 
 
 def gsplat_projection(gaussians, anchors, world_from_anchors, world_from_camera, camera):
@@ -51,4 +52,4 @@ def render(gaussians, anchors, world_from_anchors, world_from_camera, camera):
     gaussians = gaussians.double()
     splats = gsplat_projection(gaussians, anchors, world_from_anchors, world_from_camera, camera)
     look = gaussians[:, LOGIT_OPACITY].sigmoid(), gaussians[:, COLOR]
-    return blend(*splats, *look, camera.width, camera.height, 0.1).permute(2, 0, 1)
+    return Rendering(blend(*splats, *look, camera.width, camera.height, 0.1).permute(2, 0, 1))

@@ -6,20 +6,20 @@ It has the product's rasteriser, which on CUDA is gsplat, and its loss and learn
 import numpy as np
 import torch
 
-from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
+from cogs_core.gaussians import ATTRIBUTES
 from cogs_core.optimisation.loss import autograd_loss
 from cogs_core.optimisation.loss_kernel import BLOCK
 from cogs_core.optimisation.optimiser import EXPOSURE_RATES, RATES
-from cogs_core.rendering import render
 from cogs_core.settings import Refinement
 from cogs_server.refinement.pose_optimiser import POSE_RATE
 
-_COLUMNS = MEAN, LOG_SCALE, ROTATION, slice(LOGIT_OPACITY, LOGIT_OPACITY + 1), COLOR
+_COLUMNS = ATTRIBUTES.values()
 
 
 class PlainLoop:
     def __init__(self, scene, views, steps, first_pace=1.0):
         self._anchors, self._views, self._rng = scene.anchors, views, np.random.default_rng(0)
+        self._back_end = scene.back_end
         self._start = torch.tensor(scene.world_from_anchors, device=scene.device)
         self._parts = [scene.gaussians[:, each].clone().requires_grad_() for each in _COLUMNS]
         self._exposures = scene.exposures.clone().requires_grad_()
@@ -37,7 +37,7 @@ class PlainLoop:
         image, exposure = self.draw(keyframe), self._exposures[keyframe]
         loss = autograd_loss(image, exposure, self._views[keyframe], Refinement(), shift.tolist())
         self._adam.zero_grad()
-        torch.autograd.backward([image, exposure], [loss.d_image, loss.d_exposure])
+        torch.autograd.backward([image.planes, exposure], [loss.d_image.planes, loss.d_exposure])
         self._adam.step()
         self._schedule.step()
 
@@ -47,7 +47,7 @@ class PlainLoop:
         rows = zero, -z, y, shift[0], z, zero, -x, shift[1], -y, x, zero, shift[2], *[zero] * 4
         poses = self._start @ torch.stack(rows, dim=1).reshape(-1, 4, 4).matrix_exp()
         gaussians, camera = torch.cat(self._parts, dim=1), self._views[keyframe].camera
-        return render(gaussians, self._anchors, poses, poses[keyframe], camera)
+        return self._back_end.render(gaussians, self._anchors, poses, poses[keyframe], camera)
 
     def exposure(self, keyframe):
         return self._exposures[keyframe]

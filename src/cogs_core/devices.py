@@ -13,7 +13,7 @@ from cogs_core.gaussians import COLUMNS
 from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.memory import keep_freed_memory
 from cogs_core.kernels.threads import use_threads, worker_count
-from cogs_core.rendering import render
+from cogs_core.optimisation.compute import back_end_for
 from cogs_core.rendering.toolchain import first_error, missing_tool
 from cogs_core.settings import Device
 
@@ -57,8 +57,10 @@ def _render_on_gpu() -> None:
     pose = torch.eye(4, device="cuda")
     gaussians = torch.ones(1, COLUMNS, device="cuda")
     anchors = torch.zeros(1, dtype=torch.int32, device="cuda")
+    camera = Camera(16, 16, 16, 16, 8, 8)
     with redirect_stdout(sys.stderr):  # gsplat prints as it compiles
-        render(gaussians, anchors, pose[None], pose, Camera(16, 16, 16, 16, 8, 8)).sum().item()
+        image = back_end_for(pose.device).render(gaussians, anchors, pose[None], pose, camera)
+        image.alpha.sum().item()
 
 
 def is_gpu_full(error: Exception) -> bool:

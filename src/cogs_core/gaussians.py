@@ -18,7 +18,15 @@ LOG_SCALE = slice(3, 6)  # natural log of the standard deviations in metres
 ROTATION = slice(6, 10)  # quaternion w, x, y, z, of any length
 LOGIT_OPACITY = 10
 COLOR = slice(11, 14)  # RGB in 0..1, the same from every direction
-COLUMNS = 14
+# A new attribute goes after these, with its learning rate and bounds in `optimiser.py`.
+ATTRIBUTES = {
+    "mean": MEAN,
+    "log_scale": LOG_SCALE,
+    "rotation": ROTATION,
+    "logit_opacity": slice(LOGIT_OPACITY, LOGIT_OPACITY + 1),
+    "color": COLOR,
+}
+COLUMNS: int = max(columns.stop for columns in ATTRIBUTES.values())
 BRIGHTEST = 2.0  # colour may pass 1, for highlights that only the darker exposures resolve
 
 
@@ -26,13 +34,11 @@ def no_gaussians() -> Gaussians:
     return np.empty((0, COLUMNS), np.float32)
 
 
-def per_column(
-    mean: float, log_scale: float, rotation: float, logit_opacity: float, color: float
-) -> Float32:
-    """Spread one number for each attribute over a row."""
+def per_column(**by_attribute: float) -> Float32:
+    """Return a row [COLUMNS] from one number for each of the `ATTRIBUTES`."""
     row = np.empty(COLUMNS, np.float32)
-    row[MEAN], row[LOG_SCALE], row[ROTATION] = mean, log_scale, rotation
-    row[LOGIT_OPACITY], row[COLOR] = logit_opacity, color
+    for name, columns in ATTRIBUTES.items():
+        row[columns] = by_attribute[name]
     return row
 
 

@@ -5,23 +5,25 @@ import pytest
 import torch
 
 import simulated
-from cogs_core.gaussians import COLUMNS, MEAN
+from cogs_core.gaussians import ATTRIBUTES, COLUMNS, MEAN
 from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
 from cogs_core.optimisation.adam import GaussianAdam, RowAdam
+from cogs_core.optimisation.compute.cpu import CpuBackEnd
+from cogs_core.optimisation.compute.cuda import CudaBackEnd
 from cogs_core.optimisation.exposure import expose
-from cogs_core.optimisation.loss import autograd_loss, rendering_loss
 from cogs_core.optimisation.optimiser import Optimiser
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.seeding import replace_coarse, seed, unexplained
 from cogs_core.optimisation.view import View
 from cogs_core.optimisation.visibility import classify_visibility
-from cogs_core.rendering import render
+from cogs_core.rendering.outputs import Rendering
 from cogs_core.settings import Refinement
 from cogs_tools.simulator import OVERVIEW
 from simulated import CAMERA, CPU, LENS
 
 NEUTRAL = torch.zeros(6)
+FUSED, PLAIN = CpuBackEnd(CPU), CudaBackEnd(CPU)  # the second is plain torch, and runs anywhere
 
 
 def view_from(pose):
@@ -36,7 +38,7 @@ def seeded(view):
 
 
 def psnr(scene, view):
-    drawn = expose(scene.draw(OVERVIEW, CAMERA)[:3], scene.exposures[0])
+    drawn = expose(scene.draw(OVERVIEW, CAMERA).color, scene.exposures[0])
     return -10 * (drawn - view.color / 255).square().mean().log10()
 
 
@@ -48,8 +50,12 @@ def test_the_loss_kernel_matches_autograd(width, height, shift):
     view = View(
         Camera(width, height, 50, 50, 20, 20), color, depth, torch.rand(height, width) > 0.1
     )
-    given = 1.2 * torch.rand(5, height, width), 0.1 * torch.randn(6), view, Refinement(), shift
-    for found, wanted in zip(rendering_loss(*given), autograd_loss(*given), strict=True):
+    image = Rendering(1.2 * torch.rand(5, height, width))
+    given = image, 0.1 * torch.randn(6), view, Refinement(), shift
+    losses = FUSED.loss(*given), PLAIN.loss(*given)
+    for found, wanted in zip(
+        *((x.value, x.d_image.planes, x.d_exposure) for x in losses), strict=True
+    ):
         assert (found - wanted).abs().max() < 1e-4 * wanted.abs().max()
 
 
@@ -68,16 +74,33 @@ def test_row_adam_is_torch_adam_for_each_row():
     torch.testing.assert_close(table, torch.stack(rows))
 
 
-def test_the_adam_kernel_matches_the_torch_path():
+@pytest.mark.parametrize("columns", [COLUMNS, 15, 16, 17, 18, 23, 24, 25, 59])
+def test_the_adam_kernel_matches_plain_torch_at_any_width(columns):
     torch.manual_seed(1)
-    table, rates, bound = torch.randn(40, COLUMNS), torch.rand(COLUMNS) / 10, np.full(COLUMNS, 1.5)
-    copy = table.clone()
-    fused, plain = (GaussianAdam(table, -bound, bound, decay=1e-6) for _ in range(2))
+    start, rates = torch.randn(40, columns), 0.01 + torch.rand(columns) / 10
+    upper = np.linspace(1, 2, columns)
+    tables = start.clone(), start.clone()
+    fused, plain = (GaussianAdam(start, -upper[::-1], upper, decay=1e-6) for _ in tables)
     for _ in range(20):
-        rows, gradients = torch.randperm(40)[:25], 1e-6 * torch.randn(25, COLUMNS)
-        fused.step(table, rows, gradients, rates)
-        plain.step_in_torch(copy, rows, gradients, rates)
-    torch.testing.assert_close(table, copy, atol=1e-3, rtol=0)
+        rows, gradients = torch.randperm(39)[:25], 1e-6 * torch.randn(25, columns)
+        FUSED.adam_step(fused, tables[0], rows, gradients, rates)
+        PLAIN.adam_step(plain, tables[1], rows, gradients, rates)
+    torch.testing.assert_close(*tables, atol=1e-3, rtol=0)
+    torch.testing.assert_close(fused.first, plain.first, atol=1e-9, rtol=1e-2)
+    torch.testing.assert_close(fused.second, plain.second, atol=0, rtol=1e-2)
+    assert (tables[0] != start)[:-1].all()
+    assert (tables[0] == start)[-1].all()
+
+
+def test_the_adam_kernel_refuses_rates_of_another_width():
+    table, bound = torch.zeros(1, COLUMNS + 9), np.ones(COLUMNS + 9)
+    adam, rows = GaussianAdam(table, -bound, bound, decay=0), torch.tensor([0])
+    with pytest.raises(ValueError, match="columns"):
+        FUSED.adam_step(adam, table, rows, torch.ones_like(table), torch.ones(COLUMNS))
+
+
+def test_every_column_belongs_to_one_attribute():
+    assert [i for at in ATTRIBUTES.values() for i in range(at.start, at.stop)] == [*range(COLUMNS)]
 
 
 def test_seeds_explain_their_view_and_steps_sharpen_it():
@@ -94,7 +117,7 @@ def test_seeds_explain_their_view_and_steps_sharpen_it():
 def test_pixels_without_depth_are_covered_too(first_known_column):
     view = view_from(OVERVIEW)
     view.depth[:, :first_known_column] = 0
-    assert seeded(view).draw(OVERVIEW, CAMERA)[4].min() > 0.5
+    assert seeded(view).draw(OVERVIEW, CAMERA).alpha.min() > 0.5
 
 
 def test_a_closer_look_displaces_coarse_gaussians():
@@ -140,8 +163,8 @@ def test_a_view_touches_only_what_it_may_show_and_loses_nothing():
     aside = OVERVIEW @ poses.from_twist(np.array([0.2, 0.5, 0.1, 0.1, 0, 0.3]))
     assert len(scene.visible(aside, CAMERA)[0]) < 1.5 * count
     frames = map(torch.from_numpy, (scene.world_from_anchors, aside))
-    everything = render(scene.gaussians, scene.anchors, *frames, CAMERA)
-    torch.testing.assert_close(scene.draw(aside, CAMERA), everything)
+    everything = scene.back_end.render(scene.gaussians, scene.anchors, *frames, CAMERA)
+    torch.testing.assert_close(scene.draw(aside, CAMERA).planes, everything.planes)
 
 
 def test_gaussians_stay_with_their_anchors_as_rows_come_and_go():

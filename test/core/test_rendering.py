@@ -7,7 +7,7 @@ import torch
 from gsplat.cuda._torch_impl import _fully_fused_projection
 
 import reference
-from cogs_core.devices import set_up_device
+from cogs_core.devices import CPU, set_up_device
 from cogs_core.errors import InputError
 from cogs_core.gaussians import (
     COLOR,
@@ -21,10 +21,13 @@ from cogs_core.gaussians import (
 from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.threads import in_parallel, use_threads
-from cogs_core.rendering import cpu, cuda, render
+from cogs_core.optimisation.compute.cpu import CpuBackEnd
+from cogs_core.optimisation.compute.cuda import CudaBackEnd
+from cogs_core.rendering import cpu
 from cogs_core.rendering.cpu import splats as splat_layout
 
 CAMERA = Camera(75, 50, 60.0, 64.0, 35.2, 26.1)
+render = CpuBackEnd(CPU).render
 
 
 def random_scene(seed, count=150, opacity=(-6, 9)):
@@ -44,7 +47,7 @@ def random_scene(seed, count=150, opacity=(-6, 9)):
 def image_and_gradients(draw, scene, camera):
     gaussians, anchors, anchor_poses, view = (x.clone() for x in scene)
     leaves = [x.requires_grad_() for x in (gaussians, anchor_poses, view)]
-    image = draw(gaussians, anchors, anchor_poses, view, camera)
+    image = draw(gaussians, anchors, anchor_poses, view, camera).planes
     weights = torch.randn(image.shape, generator=torch.Generator().manual_seed(0))
     d_gaussians, d_anchors, d_view = torch.autograd.grad((image * weights).sum(), leaves)
     return image.detach(), [*d_gaussians.T, d_anchors[:, :3], d_view[:3]]
@@ -72,7 +75,7 @@ def test_images_and_gradients_match_the_reference(seed, width, height):
 def test_pixels_end_where_gsplat_ends_them():
     scene = random_scene(4, count=300, opacity=(3, 12))
     scene[0][:, LOG_SCALE] = scene[0][:, LOG_SCALE] / 4 - 1
-    assert render(*scene, CAMERA)[4].median() > 0.999
+    assert render(*scene, CAMERA).alpha.median() > 0.999
     assert_same_as_reference(render, scene, CAMERA)
 
 
@@ -95,7 +98,7 @@ def test_gradients_match_finite_differences(part):
 
     def loss(step):
         moved = [x + step * direction if i == index else x for i, x in enumerate(scene)]
-        return (render(*moved, CAMERA) * weights).sum()
+        return (render(*moved, CAMERA).planes * weights).sum()
 
     step = torch.zeros((), requires_grad=True)
     (slope,) = torch.autograd.grad(loss(step), step)
@@ -115,7 +118,8 @@ def test_projection_matches_gsplat():
     np.testing.assert_allclose(splats[:, splat_layout.SPLAT_DEPTH], depths, atol=1e-5)
 
 
-def test_the_cuda_back_end_asks_gsplat_for_the_same_picture(monkeypatch):
+@pytest.fixture
+def cuda_back_end(monkeypatch):
     """Runs on the CPU, with gsplat's kernels replaced by its torch projection and our reference."""
     signature = inspect.signature(gsplat.rasterization)
 
@@ -129,9 +133,43 @@ def test_the_cuda_back_end_asks_gsplat_for_the_same_picture(monkeypatch):
         return image[None, ..., :4], image[None, ..., 4:], {}
 
     monkeypatch.setattr(gsplat, "rasterization", rasterization)
-    scene = random_scene(7)
-    monkeypatch.setattr("cogs_core.rendering.cpu", cuda)
-    assert_same_as_reference(render, scene, CAMERA)
+    return CudaBackEnd(CPU)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def back_end(request, cuda_back_end):
+    return cuda_back_end if request.param == "cuda" else CpuBackEnd(CPU)
+
+
+def test_the_cuda_back_end_asks_gsplat_for_the_same_picture(cuda_back_end):
+    assert_same_as_reference(cuda_back_end.render, random_scene(7), CAMERA)
+
+
+def test_outputs_hold_what_their_names_say(back_end):
+    gaussian, pose = torch.zeros(1, COLUMNS), torch.eye(4)
+    gaussian[0, MEAN], gaussian[0, ROTATION] = torch.tensor([0, 0, 2]), 1
+    gaussian[0, LOG_SCALE], gaussian[0, COLOR] = -3, torch.tensor([0.2, 0.4, 0.8])
+    camera = Camera(17, 9, 20, 20, 8, 4)
+    image = back_end.render(gaussian, torch.zeros(1, dtype=torch.int32), pose[None], pose, camera)
+    assert image.color[:, 4, 8].tolist() == pytest.approx([0.1, 0.2, 0.4], rel=1e-3)
+    planes = image.alpha, image.accumulated_depth, image.expected_depth()
+    assert [plane[4, 8].item() for plane in planes] == pytest.approx([0.5, 1, 2], rel=1e-3)
+    assert [plane[0, 0].item() for plane in planes] == [0, 0, 0]
+
+
+def test_further_columns_change_neither_the_image_nor_the_gradients(back_end):
+    gaussians, *rest = random_scene(8, count=30)
+    wide = torch.cat([gaussians, torch.rand(len(gaussians), 9)], dim=1)
+    image, gradients = image_and_gradients(back_end.render, [gaussians, *rest], CAMERA)
+    gradients[COLUMNS:COLUMNS] = [torch.zeros(len(gaussians))] * 9
+    found = image_and_gradients(back_end.render, [wide, *rest], CAMERA)
+    torch.testing.assert_close(found, (image, gradients))
+
+
+def test_rows_that_lack_columns_are_refused():
+    gaussians, *rest = random_scene(8)
+    with pytest.raises(ValueError, match="columns"):
+        render(gaussians[:, :-1], *rest, CAMERA)
 
 
 def test_restating_gaussians_in_another_frame_keeps_the_picture():
@@ -139,7 +177,8 @@ def test_restating_gaussians_in_another_frame_keeps_the_picture():
     anchors[:] = 0
     in_world = torch.from_numpy(transform_gaussians(anchor_poses[0].numpy(), gaussians.numpy()))
     image = render(in_world, anchors, torch.eye(4).double()[None], view, CAMERA)
-    assert (image - render(gaussians, anchors, anchor_poses, view, CAMERA)).abs().mean() < 1e-5
+    anchored = render(gaussians, anchors, anchor_poses, view, CAMERA)
+    assert (image.planes - anchored.planes).abs().mean() < 1e-5
 
 
 def test_the_thread_count_does_not_change_the_result():
@@ -151,8 +190,8 @@ def test_the_thread_count_does_not_change_the_result():
     torch.testing.assert_close(*results, rtol=1e-6, atol=1e-4)
 
 
-def test_an_empty_map_is_black():
-    image, gradients = image_and_gradients(render, random_scene(0, count=0), CAMERA)
+def test_an_empty_map_is_black(back_end):
+    image, gradients = image_and_gradients(back_end.render, random_scene(0, count=0), CAMERA)
     assert image.shape == (5, 50, 75)
     assert not image.any()
     assert not gradients[-1].any()

@@ -23,9 +23,10 @@ from sensor_msgs.msg import CameraInfo, Image, Imu, PointCloud2
 from tf2_msgs.msg import TFMessage
 from visualization_msgs.msg import MarkerArray
 
+from cogs_core.devices import CPU
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import BODY_FROM_OPTICAL
-from cogs_core.rendering import render
+from cogs_core.optimisation.compute import back_end_for
 from cogs_core.ros.conversions import from_pose, from_transform, to_pose, to_time, to_vector
 from cogs_core.ros.images import color_of, depth_of, stamp_of
 from cogs_core.ros.names import as_robot_name
@@ -218,8 +219,9 @@ def test_the_published_gaussians_show_the_room_to_another_program(fleet, mission
         anchors,
         np.array([from_pose(k.pose) for k in keyframes]),
     )
-    image = render(*map(torch.from_numpy, (*scene, corrected(fleet, PLAIN)[1][20])), CAMERA)
-    picture = (255 * image[:3].permute(1, 2, 0)).clamp(0, 255).byte().contiguous().numpy()
+    tensors = map(torch.from_numpy, (*scene, corrected(fleet, PLAIN)[1][20]))
+    image = back_end_for(CPU).render(*tensors, CAMERA)
+    picture = (255 * image.color.permute(1, 2, 0)).clamp(0, 255).byte().contiguous().numpy()
     assert cv2.PSNR(picture, frames(0)[20].color) > 24
 
 

@@ -95,7 +95,7 @@ def test_a_killed_agents_last_keyframes_are_mapped_and_its_next_segment_joined(s
     serve(store, agent.outbox, sent(0, start=23))
     assert_one_true_map(store)
     scene = read_scene(store, read_components(store)[0], CPU)[0]
-    assert scene.draw(np.eye(4), LENS.pinhole)[4].mean() > 0.9
+    assert scene.draw(np.eye(4), LENS.pinhole).alpha.mean() > 0.9
 
 
 def test_a_robot_that_is_switched_on_in_a_stored_map_is_localised_at_little_cost(store):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from cogs_core.optimisation.view import View
-from cogs_core.rendering.conventions import ALPHA, RGB
+from cogs_core.rendering.outputs import Rendering
 
 # An exposure is a row of six numbers; zeros change nothing.
 LOG_GAIN = slice(0, 3)
@@ -19,12 +19,14 @@ def expose(color: Tensor, exposure: Tensor) -> Tensor:
     return color * exposure[LOG_GAIN, None, None].exp() + exposure[OFFSET, None, None]
 
 
-def match_exposure(image: Tensor, view: View, where: Tensor) -> Tensor:
+def match_exposure(image: Rendering, view: View, where: Tensor) -> Tensor:
     """Return the gains that make a render as bright as the view, if `where` [H, W] shows enough."""
-    image, photo, where = (x[..., ::4, ::4] for x in (image, view.color, where))
+    color, alpha, photo, where = (
+        x[..., ::4, ::4] for x in (image.color, image.alpha, view.color, where)
+    )
     where = where & (photo.amax(dim=0) < 250)
     if where.float().mean() < _MIN_SHARE:
         return torch.zeros(EXPOSURE_SIZE)
-    drawn = (image[RGB] / image[ALPHA].clamp(min=0.1))[:, where].mean(dim=1)
+    drawn = (color / alpha.clamp(min=0.1))[:, where].mean(dim=1)
     gain = (photo[:, where].float().mean(dim=1) / 255 + 0.01) / (drawn + 0.01)
     return torch.cat([gain.log(), torch.zeros_like(gain)]).cpu()

@@ -11,7 +11,7 @@ from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.exposure import expose
 from cogs_core.optimisation.scene import Scene
 from cogs_core.registration.deskew import Shutter
-from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
+from cogs_core.rendering.outputs import Rendering
 
 
 def render_view(
@@ -35,15 +35,15 @@ def photograph_floats(
     return color.clip(0, 1), depth  # cubic resampling overshoots
 
 
-def _exposed(image: Tensor, exposure: Tensor | None) -> Tensor:
-    return (image[RGB] if exposure is None else expose(image[RGB], exposure)).clamp(0, 1)
+def _exposed(image: Rendering, exposure: Tensor | None) -> Tensor:
+    return (image.color if exposure is None else expose(image.color, exposure)).clamp(0, 1)
 
 
 def _through_camera(
-    color: Tensor, image: Tensor, lens: Lens, shutter: Shutter | None
+    color: Tensor, image: Rendering, lens: Lens, shutter: Shutter | None
 ) -> tuple[Array, Float32]:
     """Apply the shutter to colour [3, H, W] and to a render's depth, and the lens to colour."""
-    depth = image[DEPTH] / image[ALPHA].clamp(min=1e-6)
+    depth = image.expected_depth()
     frame = Frame(0.0, np.asarray(cv2.merge(list(color.cpu().numpy()))), depth.cpu().numpy())
     frame = shutter.roll(frame, lens.pinhole) if shutter else frame
     return lens.distort(frame.color), frame.depth

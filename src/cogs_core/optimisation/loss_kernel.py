@@ -7,7 +7,6 @@ from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.lanes import load, total
 from cogs_core.kernels.threads import share
-from cogs_core.rendering.conventions import ALPHA, DEPTH
 
 BLOCK = lanes.WIDTH  # side of an SSIM window
 SSIM_C1, SSIM_C2 = 0.01**2, 0.03**2
@@ -21,17 +20,21 @@ f32 = np.float32
 def fused_loss(
     worker: int,
     workers: int,
-    image: Float32,
+    color: Float32,
+    accumulated_depth: Float32,
+    alpha: Float32,
     exposure: Float32,
     photo: Bytes,
     depth: Float32,
     visible: Mask,
-    d_image: Float32,
+    d_color: Float32,
+    d_depth: Float32,
+    d_alpha: Float32,
     ssim_weight: float,
     depth_weight: float,
     shift: tuple[int, int],
 ) -> Float64:
-    """Fill in `d_image`. Return this worker's part of the exposure's gradient, then of the loss."""
+    """Fill in the `d_` arrays. Return this worker's part [7] of d_exposure, then of the loss."""
     height, width = depth.shape
     pixel_weight, block_weight = (1 - ssim_weight) / photo.size, ssim_weight * BLOCK**2 / photo.size
     sums = np.zeros(7)
@@ -44,7 +47,7 @@ def fused_loss(
             gain, offset = np.exp(exposure[channel]), exposure[3 + channel]
             for i, v in enumerate(lines):
                 sums[6] += pixel_weight * _compare(
-                    image[channel, v], gain, offset, photo[channel, v], visible[v],
+                    color[channel, v], gain, offset, photo[channel, v], visible[v],
                     f32(pixel_weight), drawn[i], wanted[i], counted[i], d_drawn[i],
                 )  # fmt: skip
             if len(lines) == BLOCK:
@@ -52,14 +55,14 @@ def fused_loss(
                     sums[6] += _add_ssim(drawn, wanted, left, block_weight, d_drawn)
             for i, v in enumerate(lines):
                 d_gain, d_offset = _unexpose(
-                    d_drawn[i], counted[i], image[channel, v], gain, d_image[channel, v]
+                    d_drawn[i], counted[i], color[channel, v], gain, d_color[channel, v]
                 )
                 sums[channel] += d_gain
                 sums[3 + channel] += d_offset
         for v in lines:
             sums[6] += _compare_depth(
-                image[DEPTH, v], image[ALPHA, v], depth[v], f32(depth_weight / depth.size),
-                d_image[DEPTH, v], d_image[ALPHA, v],
+                accumulated_depth[v], alpha[v], depth[v], f32(depth_weight / depth.size),
+                d_depth[v], d_alpha[v],
             )  # fmt: skip
     return sums
 

@@ -10,18 +10,21 @@ from torch import Tensor
 from cogs_core.gaussians import BRIGHTEST, Gaussians, per_column
 from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.adam import GaussianAdam, RowAdam
-from cogs_core.optimisation.loss import rendering_loss
 from cogs_core.optimisation.loss_kernel import BLOCK
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
-from cogs_core.rendering import render
+from cogs_core.rendering.outputs import Rendering
 from cogs_core.settings import Refinement
 
 RATES = per_column(mean=5e-4, log_scale=0.15, rotation=0.08, logit_opacity=0.25, color=2e-2)
 _DECAY = 1.5e-4
 EXPOSURE_RATES = [5e-3] * 3 + [1e-3] * 3
-_LOWER = per_column(-math.inf, math.log(1e-4), -math.inf, logit_opacity=-7, color=0)
-_UPPER = per_column(math.inf, math.log(0.5), math.inf, logit_opacity=7, color=BRIGHTEST)
+_LOWER = per_column(
+    mean=-math.inf, log_scale=math.log(1e-4), rotation=-math.inf, logit_opacity=-7, color=0
+)
+_UPPER = per_column(
+    mean=math.inf, log_scale=math.log(0.5), rotation=math.inf, logit_opacity=7, color=BRIGHTEST
+)
 
 
 class Gradient(NamedTuple):
@@ -29,7 +32,7 @@ class Gradient(NamedTuple):
 
     loss: Tensor  # [1]
     rows: Tensor  # [V]: the Gaussians in view
-    d_gaussians: Tensor  # [V, 14]
+    d_gaussians: Tensor  # [V, COLUMNS]
     d_exposure: Tensor  # [1, 6]
     d_anchors: Tensor  # [K, 4, 4], by the entries of `world_from_anchors`
     d_camera: Tensor  # [4, 4], by those of `world_from_camera`
@@ -47,25 +50,28 @@ class Optimiser:
 
     def gradient(
         self, keyframe: int, view: View, world_from_camera: Pose
-    ) -> tuple[Gradient, Tensor]:
-        """Compare the scene with a keyframe's view. Also return the render [5, H, W]."""
-        scene = self._scene
+    ) -> tuple[Gradient, Rendering]:
+        """Compare the scene with a keyframe's view. Also return the render."""
+        scene, back_end = self._scene, self._scene.back_end
         rows, (gaussians, anchors, anchor_poses, pose) = scene.visible(
             world_from_camera, view.camera, view.horizon
         )
         free = [tensor.requires_grad_() for tensor in (gaussians, anchor_poses, pose)]
-        image = render(gaussians, anchors, anchor_poses, pose, view.camera)
+        image = back_end.render(gaussians, anchors, anchor_poses, pose, view.camera)
         left, top = self._rng.integers(BLOCK, size=2).tolist()
-        loss = rendering_loss(image, scene.exposures[keyframe], view, self._settings, (left, top))
-        d_gaussians, d_anchors, d_camera = torch.autograd.grad(image, free, loss.d_image)
+        loss = back_end.loss(image, scene.exposures[keyframe], view, self._settings, (left, top))
+        d_gaussians, d_anchors, d_camera = torch.autograd.grad(
+            image.planes, free, loss.d_image.planes
+        )
         found = loss.value[None], rows, d_gaussians, loss.d_exposure[None], d_anchors, d_camera
         return Gradient(*found), image.detach()
 
     def descend(self, keyframe: int, gradient: Gradient, rate_scale: float) -> None:
         """Take a step, with the learning rates scaled by `rate_scale`."""
         scene, row = self._scene, gradient.rows.new_full([1], keyframe)
-        self._gaussians.step(
-            scene.gaussians, gradient.rows, gradient.d_gaussians, rate_scale * self._rates
+        rates = rate_scale * self._rates
+        scene.back_end.adam_step(
+            self._gaussians, scene.gaussians, gradient.rows, gradient.d_gaussians, rates
         )
         self._exposures.step(
             scene.exposures, row, gradient.d_exposure, rate_scale * self._exposure_rates

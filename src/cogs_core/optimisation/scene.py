@@ -14,9 +14,10 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.clusters import Clusters, in_spatial_order
+from cogs_core.optimisation.compute import back_end_for
 from cogs_core.optimisation.exposure import EXPOSURE_SIZE
-from cogs_core.rendering import render
 from cogs_core.rendering.conventions import MIN_ALPHA
+from cogs_core.rendering.outputs import Rendering
 from cogs_core.transfer import upload
 
 _UNDRAWN = math.log(MIN_ALPHA)  # logit of opacity; a fainter Gaussian is as good as absent
@@ -29,7 +30,7 @@ class Scene:
     """
 
     def __init__(self, device: torch.device) -> None:
-        self.device = device
+        self.device, self.back_end = device, back_end_for(device)
         self.gaussians = torch.empty(0, COLUMNS, device=device)
         self.anchors = torch.empty(0, dtype=torch.int32, device=device)  # [N]
         self.exposures = torch.empty(0, EXPOSURE_SIZE, device=device)
@@ -99,9 +100,9 @@ class Scene:
     def visible(
         self, world_from_camera: Pose, camera: Camera, horizon: Float32 | None = None
     ) -> tuple[Tensor, list[Tensor]]:
-        """Return the rows that may show, and the tensors with which `render` draws them."""
+        """Return the rows that may show, and the tensors from which the back end renders them."""
         relative = poses.invert(world_from_camera) @ self.world_from_anchors
-        rows = upload(self._clusters.rows_in_view(relative, camera, horizon), self.device)
+        rows = self.back_end.cull(self._clusters, relative, camera, horizon)
         frames = (
             upload(x.copy(), self.device) for x in (self.world_from_anchors, world_from_camera)
         )
@@ -109,10 +110,10 @@ class Scene:
 
     def draw(
         self, world_from_camera: Pose, camera: Camera, horizon: Float32 | None = None
-    ) -> Tensor:
-        """Render [5, H, W] without gradients and without exposure."""
+    ) -> Rendering:
+        """Render without gradients and without exposure."""
         gaussians, anchors, anchor_poses, pose = self.visible(world_from_camera, camera, horizon)[1]
-        return render(gaussians, anchors, anchor_poses, pose, camera)
+        return self.back_end.render(gaussians, anchors, anchor_poses, pose, camera)
 
 
 def _drawn(block: Gaussians) -> Gaussians:

@@ -14,7 +14,7 @@ from cogs_core.optimisation.exposure import LOG_GAIN, OFFSET
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
 from cogs_core.optimisation.visibility import classify_visibility, depth_tolerance
-from cogs_core.rendering.conventions import ALPHA, DEPTH
+from cogs_core.rendering.outputs import Rendering
 
 _COVERED = 0.7  # alpha
 _THICKNESS, _MAX_STRETCH = 0.3, 3.0  # of a disc, and of its length on a slanted surface
@@ -24,20 +24,20 @@ _HOLE_REACHES = (0, 3), (4, 10), (10, 30)  # cells: the deeper in a hole, the wi
 _FALLBACK_DEPTH = 3.0  # metres, for a view that has none at all
 
 
-def replace_coarse(scene: Scene, view: View, world_from_camera: Pose) -> Tensor:
+def replace_coarse(scene: Scene, view: View, world_from_camera: Pose) -> Rendering:
     """Drop the Gaussians that a new keyframe can better, and return its render of the rest."""
     scene.drop(classify_visibility(scene, view, world_from_camera).coarse)
     return scene.draw(world_from_camera, view.camera, view.horizon)
 
 
-def uncovered(image: Tensor, view: View) -> Tensor:
+def uncovered(image: Rendering, view: View) -> Tensor:
     """Return where [H, W] a render is empty."""
-    return view.visible & (image[ALPHA] < _COVERED)
+    return view.visible & (image.alpha < _COVERED)
 
 
-def unexplained(image: Tensor, view: View) -> Tensor:
+def unexplained(image: Rendering, view: View) -> Tensor:
     """Return where [H, W] a render is empty, or is not at the depth that the camera measured."""
-    off = (image[DEPTH] - image[ALPHA] * view.depth).abs() > depth_tolerance(view.depth)
+    off = (image.accumulated_depth - image.alpha * view.depth).abs() > depth_tolerance(view.depth)
     return uncovered(image, view) | (off & (view.depth > 0))
 
 

@@ -7,9 +7,3 @@ MIN_ALPHA = 1 / 255  # a fainter contribution is skipped
 MAX_ALPHA = 0.999
 MIN_TRANSMITTANCE = 1e-4  # a pixel ends before the Gaussian that would take it below this
 EXTENT = 3.33  # standard deviations at which an opaque Gaussian falls to MIN_ALPHA
-
-# Planes of a rendered image [CHANNELS, H, W].
-RGB = slice(0, 3)
-DEPTH = 3  # metres, weighted like colour: divide by ALPHA for the surface's depth
-ALPHA = 4
-CHANNELS = 5

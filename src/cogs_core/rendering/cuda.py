@@ -1,24 +1,25 @@
-"""The CUDA back end: anchoring in plain autograd, then gsplat."""
+"""The CUDA rasteriser: anchoring in plain autograd, then gsplat."""
 
 import torch
 from torch import Tensor
 
 from cogs_core.gaussians import COLOR, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION
 from cogs_core.geometry.camera import Camera
-from cogs_core.rendering.conventions import BLUR, CHANNELS, NEAR_PLANE
+from cogs_core.rendering.conventions import BLUR, NEAR_PLANE
+from cogs_core.rendering.outputs import CHANNELS, Rendering
 from cogs_core.rendering.toolchain import prepare_build
 from cogs_core.transfer import upload
 
 
 def rasterise(
     gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, camera: Camera
-) -> Tensor:
+) -> Rendering:
     import gsplat  # optional, and compiles its kernels when first used
 
     prepare_build()
     if len(gaussians) == 0:
         nothing = gaussians.sum() + 0 * camera_from_anchors.sum()  # still has gradients
-        return nothing.expand(CHANNELS, camera.height, camera.width)
+        return Rendering(nothing.expand(CHANNELS, camera.height, camera.width))
     poses = camera_from_anchors.index_select(0, anchors)
     axes = _product(poses[:, :3, :3], _rotations(gaussians[:, ROTATION]))
     axes = axes * gaussians[:, None, LOG_SCALE].exp()
@@ -40,7 +41,7 @@ def rasterise(
         packed=False,
         render_mode="RGB+D",
     )
-    return torch.cat([features[0], alpha[0]], dim=-1).permute(2, 0, 1)
+    return Rendering(torch.cat([features[0], alpha[0]], dim=-1).permute(2, 0, 1))
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:

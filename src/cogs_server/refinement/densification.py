@@ -12,7 +12,7 @@ from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.seeding import seed, unexplained
 from cogs_core.optimisation.view import View
 from cogs_core.optimisation.visibility import classify_visibility
-from cogs_core.rendering.conventions import ALPHA, DEPTH, RGB
+from cogs_core.rendering.outputs import Rendering
 
 _FADED = -3.5  # logit of opacity
 _SPACING = 2  # pixels
@@ -36,16 +36,16 @@ def support(scene: Scene, keyframes: Iterable[int], view_of: Callable[[int], Vie
 
 
 def densify(
-    image: Tensor, view: View, exposure: Tensor, count: int, rng: np.random.Generator
+    image: Rendering, view: View, exposure: Tensor, count: int, rng: np.random.Generator
 ) -> Gaussians:
     """Return about `count` small Gaussians, in the view's frame, where a render is most wrong."""
-    error = (expose(image[RGB], exposure).clamp(0, 1) - view.color / 255).abs().mean(dim=0)
+    error = (expose(image.color, exposure).clamp(0, 1) - view.color / 255).abs().mean(dim=0)
     need = error * (view.visible & (error > _LEAST_ERROR))
     # Drawn by lot, or overlapping views would all pick the same few spots.
     lots = torch.from_numpy(rng.random(need.shape, np.float32)).to(need.device)
     chosen = lots * need.sum() < need * count * _SPACING**2
     # On the map's own surface if it has one, which is less noisy than one view's depth.
-    surface = 0.995 * image[DEPTH] / image[ALPHA].clamp(min=0.1)
+    surface = 0.995 * image.accumulated_depth / image.alpha.clamp(min=0.1)
     added = seed(
         view,
         exposure,

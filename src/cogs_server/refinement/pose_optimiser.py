@@ -14,13 +14,14 @@ from cogs_core.arrays import Array, Float64, Mask
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.adam import RowAdam
+from cogs_core.optimisation.compute import back_end_for
 from cogs_server.refinement.pose_priors import PosePriors
 
 POSE_RATE = 2e-4  # radians and metres a step
 # Adam's steps do not shrink with the gradient, and would shake poses that are already very good.
 _SHARE_OF_RESIDUAL = 0.05
 _ROUNDS_TO_JUDGE = 17  # visits to each keyframe; a map that gets fewer judges worse than the pairs
-_POSES_PER_VIEW, _VIEWS_ON_GPU = 200, 8
+_POSES_PER_VIEW = 200
 
 
 def pose_rate(priors: PosePriors, rounds: float) -> float:
@@ -51,7 +52,8 @@ class PoseOptimiser:
         """
         self._gradients.append(d_poses)
         views = len(self._gradients)
-        if views > max(len(d_poses) // _POSES_PER_VIEW, 0 if d_poses.is_cpu else _VIEWS_ON_GPU - 1):
+        batch = back_end_for(d_poses.device).steps_per_readback
+        if views >= max(len(d_poses) // _POSES_PER_VIEW + 1, batch):
             total, self._gradients = torch.stack(self._gradients).sum(dim=0).cpu().numpy(), []
             self._move(total, views, rate_scale * views**0.5, free)
 

@@ -12,6 +12,7 @@ from cogs_core.geometry import poses
 from cogs_core.optimisation.optimiser import Gradient, Optimiser
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
+from cogs_core.rendering.outputs import Rendering
 from cogs_core.settings import Refinement
 from cogs_server.fusion.submaps import centre_exposures
 from cogs_server.refinement.densification import densify, support, unfaded
@@ -123,7 +124,7 @@ class Refiner:
         in_round = torch.from_numpy(members).to(scene.device)[scene.anchors]
         scene.drop(((votes < 0) & in_round).nonzero()[:, 0])
 
-    def _densify(self, keyframe: int, view: View, image: Tensor) -> Gaussians:
+    def _densify(self, keyframe: int, view: View, image: Rendering) -> Gaussians:
         scene, pixels = self._scene, view.depth.numel()
         crowded = len(scene.gaussians) > _CROWDED * pixels * len(scene.exposures)
         count = 0 if crowded else int(_GROWTH * pixels)

@@ -1,4 +1,4 @@
-"""The CPU back end: project, bin and blend in Numba, as one step of torch's autograd."""
+"""The CPU rasteriser: project, bin and blend in Numba, as one step of torch's autograd."""
 
 from typing import Any
 
@@ -8,19 +8,20 @@ from torch import Tensor
 
 from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.threads import in_parallel
-from cogs_core.rendering.conventions import CHANNELS
+from cogs_core.rendering.cpu.batches import DRAWN_COLUMNS
 from cogs_core.rendering.cpu.binning import bin_splats
 from cogs_core.rendering.cpu.blending import blend, blend_backward
 from cogs_core.rendering.cpu.projection import project
 from cogs_core.rendering.cpu.projection_gradients import project_backward
 from cogs_core.rendering.cpu.splats import GRADIENT_SIZE, SPLAT_SIZE, TILE
+from cogs_core.rendering.outputs import CHANNELS, Rendering
 
 
 def rasterise(
     gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, camera: Camera
-) -> Tensor:
+) -> Rendering:
     image: Tensor = _Rasterise.apply(gaussians, anchors, camera_from_anchors, camera)  # type: ignore[no-untyped-call]
-    return image[:, : camera.height, : camera.width]
+    return Rendering(image[:, : camera.height, : camera.width])
 
 
 def _arrays(*tensors: Tensor) -> list[Any]:
@@ -50,6 +51,7 @@ class _Rasterise(torch.autograd.Function):
         slots = np.empty((len(bins.entries), GRADIENT_SIZE), np.float32)
         in_parallel(blend_backward, splats, bins, image, *_arrays(d_image), slots)
         d_gaussians = np.empty_like(inputs[0])
+        d_gaussians[:, DRAWN_COLUMNS:] = 0
         parts = in_parallel(project_backward, *inputs, optics, bins.first_slots, slots, d_gaussians)
         d_poses = np.sum(parts, axis=0).astype(np.float32)
         return torch.from_numpy(d_gaussians), None, torch.from_numpy(d_poses), None

@@ -9,6 +9,7 @@ from cogs_core.kernels.vectors import Matrix, Vector
 # Kernels address an attribute by its first column.
 MEAN, LOG_SCALE = gaussians.MEAN.start, gaussians.LOG_SCALE.start
 ROTATION, COLOR = gaussians.ROTATION.start, gaussians.COLOR.start
+DRAWN_COLUMNS = gaussians.COLOR.stop  # a row may have more, which the kernels skip
 
 Rows = tuple[int, ...]  # offsets of eight rows
 

@@ -13,7 +13,7 @@ from cogs_core.arrays import Float32
 from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.lanes import LOG2_E, WIDE, Lanes, load_wide, store, where
-from cogs_core.rendering.conventions import ALPHA, MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
+from cogs_core.rendering.conventions import MAX_ALPHA, MIN_ALPHA, MIN_TRANSMITTANCE
 from cogs_core.rendering.cpu.binning import Bins, splat_of
 from cogs_core.rendering.cpu.splats import (
     BOTTOM,
@@ -31,6 +31,7 @@ from cogs_core.rendering.cpu.splats import (
     V,
     tile_span,
 )
+from cogs_core.rendering.outputs import ALPHA
 
 # A block's state is one set of lanes for each of the four features, and then these.
 _TRANSMITTANCE, _HIDDEN = 4 * WIDE, 5 * WIDE

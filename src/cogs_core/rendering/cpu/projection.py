@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from cogs_core.arrays import Float32, Indices
-from cogs_core.gaussians import COLUMNS, LOGIT_OPACITY, Gaussians
+from cogs_core.gaussians import LOGIT_OPACITY, Gaussians
 from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.lanes import WIDTH, Lanes, gather, scatter
@@ -77,7 +77,7 @@ def project_batch(
     gaussians: Gaussians, anchors: Indices, poses: Float32, optics: Optics, first: int, end: int
 ) -> Projected:
     fx, fy, cx, cy, width, height = optics
-    rows = batch_rows(first, end, COLUMNS)
+    rows = batch_rows(first, end, gaussians.shape[1])
     rotation, translation = gather_poses(poses, anchors, first, end)
     mean = gather3(gaussians, rows, MEAN)
     px, py, pz = add(rotate(rotation, mean), translation)
@@ -139,7 +139,8 @@ def project(
         scatter(splats, rows, V, v)
         scatter3(splats, rows, CONIC, p.conic)
         scatter(splats, rows, OPACITY, p.opacity)
-        scatter3(splats, rows, FEATURES, gather3(gaussians, batch_rows(first, end, COLUMNS), COLOR))
+        color = gather3(gaussians, batch_rows(first, end, gaussians.shape[1]), COLOR)
+        scatter3(splats, rows, FEATURES, color)
         scatter(splats, rows, SPLAT_DEPTH, z)
 
         # Alpha falls to MIN_ALPHA at this many variances; log(r) < 2(r - 1)/(r + 1) for r < 1.

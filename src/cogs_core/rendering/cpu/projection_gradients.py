@@ -3,7 +3,7 @@
 import numpy as np
 
 from cogs_core.arrays import Float32, Float64, Indices
-from cogs_core.gaussians import COLUMNS, LOGIT_OPACITY, Gaussians
+from cogs_core.gaussians import LOGIT_OPACITY, Gaussians
 from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.lanes import WIDTH, Lanes, gather, scatter
@@ -58,7 +58,7 @@ def project_backward(
             p, optics, d_splat, rotate(rotation, d_du), rotate(rotation, d_dv)
         )
 
-        rows = batch_rows(first, end, COLUMNS)
+        rows = batch_rows(first, end, gradients.shape[1])
         scatter3(gradients, rows, MEAN, unrotate(rotation, d_point))
         scatter3(gradients, rows, LOG_SCALE, d_log_scales)
         w, axis, spin = p.quaternion[0], p.quaternion[1:], scale(torque, 2 * p.inverse_length)
