@@ -10,7 +10,7 @@ from cogs_core.frame import Frame
 from cogs_core.geometry import poses
 from cogs_core.registration.pyramid import NORMAL, Pyramid
 from cogs_core.registration.residuals import Noise, accumulate
-from cogs_core.registration.solver import Target, align
+from cogs_core.registration.solver import COARSE, FINE, Target, align, align_rigidly
 from cogs_tools.simulator import OVERVIEW
 from simulated import CAMERA
 
@@ -53,6 +53,19 @@ def test_normals_are_those_of_the_plane():
 
 def test_a_pose_is_found_to_a_millimetre(pair):
     assert_close(aligned(*pair).world_from_source, MOVE, 0.001, 0.03)
+
+
+def test_a_rigid_set_of_views_is_aligned_in_its_own_frame():
+    pairs = []
+    for turn, gain in (-0.3, 0.7), (0.3, 1.0):
+        mount = poses.from_twist(np.array([0, turn, 0, turn, 0, 0]))
+        source, target = (
+            simulated.room().render_frame(CAMERA, OVERVIEW @ move @ mount)
+            for move in (MOVE, np.eye(4))
+        )
+        source = replace(source, color=(source.color * gain).round().astype(np.uint8))
+        pairs.append([Target(Pyramid.of(frame, CAMERA), mount) for frame in (source, target)])
+    assert_close(align_rigidly(pairs, np.eye(4), COARSE + FINE), MOVE, 0.001, 0.03)
 
 
 def test_without_colour_it_agrees_with_small_gicp(pair):
