@@ -7,6 +7,7 @@ from cogs_core.frame import Frame
 from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.lens import Lens
+from cogs_core.geometry.voxels import sum_by_voxel
 
 CAMERA = Camera(320, 240, 190.0, 195.0, 161.3, 118.2)
 D455 = (-0.057, 0.068, 0.0004, 0.0007, -0.022)
@@ -56,6 +57,16 @@ def test_a_halved_camera_sees_each_block_at_its_centre():
         0,
         0,
     ]
+
+
+def test_voxel_sums_equal_those_of_a_dictionary():
+    points, expected = np.random.default_rng(7).uniform(-1, 1, (500, 3)) + 1000 * np.eye(3)[0], {}
+    for point in points:
+        key = tuple(np.floor(point / 0.5))
+        expected[key] = expected.get(key, 0) + point
+    found = sum_by_voxel(points, points, 0.5)
+    np.testing.assert_allclose(sorted(found.tolist()), sorted(map(list, expected.values())))
+    assert sum_by_voxel(points[:0], points[:0], 0.5).shape == (0, 3)
 
 
 def test_undistortion_moves_points_to_where_a_pinhole_sees_them():

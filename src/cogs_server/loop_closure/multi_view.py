@@ -13,6 +13,7 @@ import numpy as np
 from cogs_core.arrays import Array, Float64
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
+from cogs_core.geometry.voxels import sum_by_voxel
 from cogs_core.registration.correlation import shared_detail
 from cogs_core.registration.pyramid import NORMAL
 from cogs_core.registration.solver import Stage, Target, align_rigidly
@@ -140,10 +141,9 @@ def _judge_texture(pairs: list[Pair], pose: Pose, pyramids: PyramidCache) -> Pat
 
 def _per_patch(rows: Float64) -> Float64:
     """Average rows [N, C], which begin with a point, over the cubes that hold enough of them."""
-    keys = np.floor(rows[:, :3] / _PATCH).astype(np.int64) @ [1, 2**20, 2**40]
-    _, patch, counts = np.unique(keys, return_inverse=True, return_counts=True)
-    sums = np.column_stack([np.bincount(patch, column, len(counts)) for column in rows.T])
-    return np.asarray((sums / counts[:, None])[counts >= _PATCH_PIXELS])
+    sums = sum_by_voxel(rows[:, :3], np.column_stack([rows, np.ones(len(rows))]), _PATCH)
+    sums = sums[sums[:, -1] >= _PATCH_PIXELS]
+    return np.asarray(sums[:, :-1] / sums[:, -1:])
 
 
 def _off_plane(points: Array, normals: Array) -> int:

@@ -8,6 +8,7 @@ from plyfile import PlyData, PlyElement
 
 from cogs_core.arrays import Array, Float64
 from cogs_core.geometry import poses
+from cogs_core.geometry.voxels import sum_by_voxel
 from cogs_tools.maps import Map
 from cogs_tools.options import ExportOptions
 
@@ -39,6 +40,4 @@ def point_cloud(map_: Map, spacing: float) -> Float64:
 
 def _by_voxel(sums: Array, spacing: float) -> Float64:
     """Add up the rows [N, 7] of position, colour and count whose mean lies in one voxel."""
-    keys = np.floor(sums[:, :3] / sums[:, 6:] / spacing).astype(np.int64) @ [1, 2**21, 2**42]
-    voxel = np.unique(keys, return_inverse=True)[1]
-    return np.column_stack([np.bincount(voxel, column) for column in sums.T])
+    return sum_by_voxel(sums[:, :3] / sums[:, 6:], sums, spacing)
