@@ -108,6 +108,17 @@ def test_jacobians_match_finite_differences(term):
     assert np.linalg.norm(slopes - hessian) < 0.03 * np.linalg.norm(hessian)
 
 
+@pytest.mark.parametrize(("scale", "expected"), [(0.9, (1, 0)), (1.02, (1, 1)), (1.1, (0, 0))])
+def test_counts_tell_free_space_from_surface_and_occlusion(scale, expected):
+    frame = wall(np.eye(4))
+    source, target = (
+        Pyramid.of(replace(frame, depth=frame.depth * np.float32(s)), CAMERA).levels[0]
+        for s in (scale, 1)
+    )
+    counts = accumulate(source, target, np.eye(4), 1.0, Noise(1.0, 1.0), 0.05).counts
+    assert (counts.unhidden / counts.compared, counts.matched / counts.compared) == expected
+
+
 def test_frames_without_depth_leave_the_pose_alone(pair):
     found = aligned(replace(pair[0], depth=0 * pair[0].depth), pair[1])
     assert np.array_equal(found.world_from_source, np.eye(4))

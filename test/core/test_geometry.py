@@ -6,6 +6,7 @@ from cogs_core.errors import InputError
 from cogs_core.frame import Frame
 from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.free_space import is_behind, is_in_front, is_on_surface, surface_offset
 from cogs_core.geometry.lens import Lens
 from cogs_core.geometry.voxels import sum_by_voxel
 
@@ -57,6 +58,13 @@ def test_a_halved_camera_sees_each_block_at_its_centre():
         0,
         0,
     ]
+
+
+def test_a_point_is_in_front_on_the_surface_or_behind_unless_depth_is_unknown():
+    offset = surface_offset(np.array([1.85, 1.95, 2.05, 2.15, 2]), np.array([0.5] * 4 + [np.nan]))
+    assert is_in_front(offset, 0.05).tolist() == [1, 0, 0, 0, 0]
+    assert is_on_surface(offset, 0.05).tolist() == [0, 1, 1, 0, 0]
+    assert is_behind(offset, 0.05).tolist() == [0, 0, 0, 1, 0]
 
 
 def test_voxel_sums_equal_those_of_a_dictionary():

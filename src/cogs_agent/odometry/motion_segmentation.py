@@ -13,6 +13,7 @@ import numpy as np
 from cogs_core.arrays import Float32, Float64
 from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Intrinsics
+from cogs_core.geometry.free_space import is_on_surface, surface_offset
 from cogs_core.geometry.poses import Pose
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.registration.dynamic_mask import without_pixels
@@ -116,7 +117,7 @@ def _seen(
     if not (z > 0 and 0 <= u < target.shape[1] - 1 and 0 <= v < target.shape[0] - 1):
         return np.nan
     column, row = int(u), int(v)
-    if not abs(z * target[row, column, INVERSE_DEPTH] - 1) < _GATE:
+    if not is_on_surface(surface_offset(z, target[row, column, INVERSE_DEPTH]), _GATE):
         return np.nan
     across, down = u - column, v - row
     near = target[row : row + 2, column : column + 2, INTENSITY]

@@ -9,6 +9,7 @@ import numpy as np
 from cogs_agent.odometry.local_map import TrackedFrame
 from cogs_core.frame import Frame
 from cogs_core.geometry import poses
+from cogs_core.geometry.free_space import is_behind, surface_offset
 from cogs_core.geometry.lens import Lens
 from cogs_core.geometry.poses import Pose
 from cogs_core.registration.deskew import Shutter
@@ -20,7 +21,7 @@ from cogs_core.wire.messages import KeyframeMessage, OdometryPriors, SegmentId
 _CANDIDATES, _SAME_METRES, _SAME_RADIANS = 12, 0.05, np.radians(1.5)
 _RECENT = 6  # keyframes that a spare's view is compared with
 _UNSEEN = 0.008  # share of a spare's view that is worth a keyframe
-_HIDDEN = 1.2  # times as far as the surface that a keyframe saw there
+_HIDDEN = 0.2  # relative depth behind a keyframe's surface, from which a point is occluded
 
 
 @dataclass(frozen=True)
@@ -129,11 +130,11 @@ def _share_unseen(view: Target, others: Sequence[Target]) -> float:
     points = poses.transform(view.world_from_camera, guessed.points().reshape(-1, 3))
     measured = inverse_depth.ravel() > 0
     for other in reversed(others):
-        lens, planes = other.pyramid.levels[-1]
+        camera, pixels = other.pyramid.levels[-1]
         there = poses.transform(poses.invert(other.world_from_camera), points)
-        unseen = ~lens.sees(there)
-        column, row = (np.rint(x).astype(int) for x in lens.project(there[~unseen]))
-        behind = there[~unseen, 2] * planes[row, column, INVERSE_DEPTH] > _HIDDEN
-        unseen[~unseen] = behind & measured[~unseen]
+        unseen = ~camera.sees(there)
+        inside = there[~unseen]
+        offset = surface_offset(inside[:, 2], pixels[*camera.nearest_pixels(inside), INVERSE_DEPTH])
+        unseen[~unseen] = is_behind(offset, _HIDDEN) & measured[~unseen]
         points, measured = points[unseen], measured[unseen]
     return len(points) / inverse_depth.size

@@ -74,3 +74,8 @@ class Camera:
         return np.asarray(
             (points[..., 2] > 0) & (across < self.width / 2) & (down < self.height / 2)
         )
+
+    def nearest_pixels(self, points: Array) -> tuple[Array, Array]:
+        """Return the rows and columns [...] of camera-frame points [..., 3] that it `sees`."""
+        u, v = self.project(points)
+        return np.rint(v).astype(int), np.rint(u).astype(int)

@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
 _OPTIONS = {"fastmath": {"contract", "reassoc", "nsz", "arcp", "afn"}, "error_model": "numpy"}
+# Without reference counts, passing an array costs nothing.
+_INLINE_OPTIONS = {"forceinline": True, "no_cfunc_wrapper": True, "_nrt": False, **_OPTIONS}
 
 
 def kernel(function: Function) -> Function:
@@ -17,6 +20,9 @@ def kernel(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a function that only kernels call. It may not allocate."""
-    # Without reference counts, passing an array costs nothing.
-    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(forceinline=True, **options, **_OPTIONS)(function))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_INLINE_OPTIONS)(function))
+
+
+def jitable(function: Function) -> Function:
+    """Let kernels inline a function that Python calls too, uncompiled. It may not allocate."""
+    return cast(Function, register_jitable(**_INLINE_OPTIONS)(function))

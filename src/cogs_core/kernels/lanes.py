@@ -2,7 +2,7 @@
 
 Auto-vectorisation needs long, regular loops, and a splat covers a few dozen pixels. `Lanes` is
 LLVM's vector type as a Numba type instead: it becomes AVX2, AVX-512 or NEON, whichever is there.
-It takes + - * / and comparisons, with itself or with numbers, and exists only inside kernels.
+It takes + - * / < > and `abs`, with itself or with numbers, and exists only inside kernels.
 There are `WIDTH` lanes, or `WIDE` if they come from a function with "wide" in its name.
 Arrays given to these functions must be C-contiguous; offsets count elements and are not checked.
 """
@@ -176,9 +176,14 @@ def maximum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@_primitive(_ALIKE, "v")
-def absolute(builder: Any, lanes: Any) -> Any:
+def _absolute(builder: Any, lanes: Any) -> Any:
     return _call(builder, "fabs", lanes.type, lanes)
+
+
+absolute = _primitive(_ALIKE, "v")(_absolute)
+# The built-in too, for functions that take numbers and arrays as well as lanes.
+type_callable(abs)(lambda _: lambda a: a if isinstance(a, _VectorType) else None)
+lower_builtin(abs, _VectorType)(_lowering(_absolute, "v"))
 
 
 @_primitive(_ALIKE, "v")

@@ -7,6 +7,7 @@ import numpy as np
 
 from cogs_core.arrays import Array, Float32, Mask
 from cogs_core.geometry import poses
+from cogs_core.geometry.free_space import is_on_surface, surface_offset
 from cogs_core.geometry.poses import Pose
 from cogs_core.registration.pyramid import INTENSITY, INVERSE_DEPTH, Level
 
@@ -48,7 +49,8 @@ def shared_detail(
     ]
     planes = np.ascontiguousarray(target.pixels[..., [INVERSE_DEPTH, INTENSITY]])
     warped = cv2.remap(planes, there[0], there[1], cv2.INTER_LINEAR)
-    meets = (abs(points[..., 2] * warped[..., 0] - 1) < gate) & (warped[..., 0] > 0)
+    offset = surface_offset(points[..., 2], warped[..., 0])
+    meets = is_on_surface(offset, gate) & (warped[..., 0] > 0)
     shared = meets.astype(np.float32)
 
     def blur(image: Array, sigma: float) -> Array:

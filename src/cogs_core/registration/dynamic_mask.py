@@ -9,6 +9,7 @@ import numpy as np
 from cogs_core.arrays import Array, Float32, Mask
 from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.free_space import is_in_front, is_on_surface, surface_offset
 from cogs_core.geometry.poses import Pose
 from cogs_core.registration.pyramid import INVERSE_DEPTH, Pyramid
 
@@ -22,7 +23,7 @@ class CoarseDepth(NamedTuple):
 
     camera: Camera
     inverse_depth: Float32  # [H, W]; 0 where unknown
-    nearest: Float32  # the same, of the nearest surface around each pixel; 0 near unknown ones
+    nearest: Float32  # the same, of the nearest surface around each pixel; NaN near holes
 
     @classmethod
     def of(cls, pyramid: Pyramid) -> "CoarseDepth":
@@ -30,7 +31,7 @@ class CoarseDepth(NamedTuple):
         inverse_depth = np.nan_to_num(pixels[..., INVERSE_DEPTH])
         # Edges and thin things have no depth at this size, so a hole may hide something near.
         whole = cv2.erode(inverse_depth, _BLOB) > 0
-        return cls(camera, inverse_depth, np.asarray(cv2.dilate(inverse_depth, _BLOB) * whole))
+        return cls(camera, inverse_depth, np.where(whole, cv2.dilate(inverse_depth, _BLOB), np.nan))
 
 
 def find_dynamic_pixels(view: CoarseDepth, neighbours: Iterable[tuple[CoarseDepth, Pose]]) -> Mask:
@@ -41,10 +42,11 @@ def find_dynamic_pixels(view: CoarseDepth, neighbours: Iterable[tuple[CoarseDept
     for neighbour, pose in neighbours:
         moved = poses.transform(pose, points)
         inside = neighbour.camera.sees(moved)
-        column, row = (np.rint(x[inside]).astype(int) for x in neighbour.camera.project(moved))
-        there, nearest = (plane[row, column] * moved[inside, 2] for plane in neighbour[1:])
+        pixels, depth = neighbour.camera.nearest_pixels(moved[inside]), moved[inside, 2]
+        in_free_space = is_in_front(surface_offset(depth, neighbour.nearest[pixels]), _CLEAR)
+        seen_again = is_on_surface(surface_offset(depth, neighbour.inverse_depth[pixels]), _SAME)
         # What moves slowly is still there in the next view, so seeing it again counts for less.
-        votes[inside] += ((nearest > 0) & (nearest < 1 - _CLEAR)) - 0.4 * (abs(there - 1) < _SAME)
+        votes[inside] += in_free_space - 0.4 * seen_again
     moving = np.zeros(view.inverse_depth.shape, np.uint8)
     moving[v, u] = votes > 0
     return cv2.dilate(cv2.morphologyEx(moving, cv2.MORPH_OPEN, _BLOB), _MARGIN) > 0

@@ -12,6 +12,7 @@ import numpy as np
 
 from cogs_core.arrays import Float32, Float64
 from cogs_core.geometry.camera import Intrinsics
+from cogs_core.geometry.free_space import is_behind, is_on_surface, surface_offset
 from cogs_core.geometry.poses import Pose
 from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
@@ -121,17 +122,18 @@ def _accumulate(
             room = lanes.minimum(room, z - _NEAREST)
             lands = where(lanes.minimum(u, v) < 0, 0, where(room > 0, known, 0))
             there = _interpolate(target, where(lands > 0, u, 0), where(lands > 0, v, 0))
-            behind = z * there[INVERSE_DEPTH] - 1  # relative to the target's depth
-            meets = where(lanes.absolute(behind) < gate, lands, 0)
-            sampled, compared = sampled + known, compared + where(behind > -2, lands, 0)
-            unhidden, matched = unhidden + where(behind < gate, lands, 0), matched + meets
+            offset = surface_offset(z, there[INVERSE_DEPTH])
+            measured = where(offset > -2, lands, 0)  # NaN fails the comparison
+            meets = where(is_on_surface(offset, gate), lands, 0)
+            sampled, compared, matched = sampled + known, compared + measured, matched + meets
+            unhidden += where(is_behind(offset, gate), 0, measured)
 
             normal = here[NORMAL], here[NORMAL + 1], here[NORMAL + 2]
             other = unrotate(rotation, (there[NORMAL], there[NORMAL + 1], there[NORMAL + 2]))
             agreement = dot(normal, other)
             used = where(agreement > 0, meets, 0)
             mean_normal = scale(add(normal, other), 0.5)
-            distance = dot(mean_normal, unrotate(rotation, moved)) * behind / (behind + 1)
+            distance = dot(mean_normal, unrotate(rotation, moved)) * offset / (offset + 1)
             near, far = _NEAR_NOISE + depth * depth, _NEAR_NOISE + z * z
             variance = (near * near + far * far) * (0.5 + 0.5 * _PLANE_SPREAD * (1 - agreement))
             weight = _weight(distance, variance, depth_noise)

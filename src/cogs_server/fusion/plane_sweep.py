@@ -10,6 +10,7 @@ import numpy as np
 
 from cogs_core.arrays import Float32, Mask
 from cogs_core.geometry.camera import Intrinsics
+from cogs_core.geometry.free_space import is_behind, is_in_front, surface_offset
 from cogs_core.geometry.poses import Pose
 from cogs_core.kernels.compiling import kernel
 from cogs_core.optimisation.seeding import fill_holes
@@ -80,9 +81,9 @@ def _sweep(
                 column = fx * (x * depth + pose[0, 3]) / z + cx + 0.5
                 row = fy * (y * depth + pose[1, 3]) / z + cy + 0.5
                 if z > 0 and 0 <= column < neighbour.shape[1] and 0 <= row < neighbour.shape[0]:
-                    behind = z * neighbour[int(row), int(column), 1] - 1
-                    if behind < -_GATE:
+                    offset = surface_offset(z, neighbour[int(row), int(column), 1])
+                    if is_in_front(offset, _GATE):
                         cost = _SEEN_THROUGH
-                    elif not behind > _GATE:
+                    elif not is_behind(offset, _GATE):
                         cost = min(abs(neighbour[int(row), int(column), 0] - detail[v, u]), 1.0)
                 costs[i, v, u] += cost
