@@ -39,8 +39,11 @@ def busiest_radio(folder, result):
 
 def psnr_without_loss(folder, out):
     """Map with JPEG at its best, and with depth and Gaussians rounded 16 times as finely."""
-    images = {"_JPEG": [cv2.IMWRITE_JPEG_QUALITY, 100], "_FAITHFUL": 1e9, "_COARSEST": 1}
-    gaussians = {"_STEPS": gaussian_codec._STEPS / 16, "_GRAIN": gaussian_codec._GRAIN / 16}
+    images = {"_JPEG": [cv2.IMWRITE_JPEG_QUALITY, 100], "_MIN_PSNR": 1e9, "_COARSEST": 1}
+    gaussians = {
+        "_STEPS": gaussian_codec._STEPS / 16,
+        "_ANGULAR_STEP": gaussian_codec._ANGULAR_STEP / 16,
+    }
     with patch.multiple(image_codecs, **images), patch.multiple(gaussian_codec, **gaussians):
         run(robots_of(folder), out, holdout=10, overwrite=True)
     return evaluate(out, CPU).keyframes.psnr

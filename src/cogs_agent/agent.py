@@ -29,8 +29,8 @@ from cogs_core.settings import Settings
 from cogs_core.wire import messages
 from cogs_core.wire.messages import FrameReport, FramesMessage, Located, Message, SegmentId
 
-_TIMEOUT = 0.12  # seconds without a tracked frame after which the old model is given up
-_TIMEOUT_ON_WHEELS = 0.5  # wheel odometry keeps the model within reach for longer
+_TIMEOUT = 0.12  # seconds without a tracked frame after which a new segment may begin
+_TIMEOUT_ON_WHEELS = 0.5  # wheel odometry predicts the pose well enough for longer
 _REPORTS_PER_MESSAGE = 30
 _NO_READINGS = AuxiliaryReadings()
 
@@ -39,7 +39,7 @@ class Agent:
     """For each frame, call `track`, use its pose, and call `send_keyframes`. Call `map` when there
     is time, and `finish` at the end.
 
-    `map` may run in a thread of its own. Whoever carries messages empties `outbox` from the left,
+    `map` may run in a thread of its own. The transport empties `outbox` from the left,
     and clears `may_map` while there is no room for more.
     """
 
@@ -74,7 +74,7 @@ class Agent:
 
     @property
     def calibration_fault(self) -> str | None:
-        """Why the frames refute the calibration. While they do, nothing is tracked or mapped."""
+        """Why the calibration check fails, if it does. Meanwhile nothing is tracked or mapped."""
         return self._calibration.fault if self._calibration else None
 
     def track(
@@ -96,9 +96,9 @@ class Agent:
         tracked = self._tracker.track(now, images, preprocessed, wheels) if self._tracker else None
         self._keyframes.release()
         usable = (
-            self._quality.suffices(now, preprocessed.pyramid, frame.depth_lag) and may_be_keyframe
+            self._quality.accepts(now, preprocessed.pyramid, frame.depth_lag) and may_be_keyframe
         )
-        if usable and not tracked and self._should_begin(now, preprocessed, wheels):
+        if usable and not tracked and self._should_begin_segment(now, preprocessed, wheels):
             self._end_segment()
             self._tracker = Tracker(
                 self._settings, self._temporal_calibration, now, preprocessed, wheels
@@ -116,7 +116,7 @@ class Agent:
         return tracked
 
     def send_keyframes(self) -> None:
-        """Send the keyframes that tracking has taken. None waits for `map`, which may starve."""
+        """Send the keyframes that tracking has selected, without waiting for `map`."""
         while self._unsent:
             keyframe = self._unsent.popleft()
             candidate, submap = keyframe.candidate, keyframe.number // self._submap_size
@@ -142,7 +142,7 @@ class Agent:
             pass
 
     def flush(self) -> None:
-        """Have all that is unsent sent, the open submap by the next `map`. Tracking may go on."""
+        """Send what is pending, and close the open submap for `map` to send. Tracking may go on."""
         self._close_submap()
         self._send_reports()
 
@@ -154,10 +154,10 @@ class Agent:
         velocity = self._tracker.motion.velocity if self._tracker else np.zeros(6)
         return self._temporal_calibration.shutter(velocity, frame.depth_lag)
 
-    def _should_begin(
+    def _should_begin_segment(
         self, now: float, preprocessed: PreprocessedFrame, wheels: Pose | None
     ) -> bool:
-        """Tell whether to give the model up for a frame that does not fit it."""
+        """Tell whether a frame that was not tracked should begin a new segment."""
         if wheels is None and len(preprocessed.degenerate):
             return False
         timeout = _TIMEOUT if wheels is None else _TIMEOUT_ON_WHEELS
@@ -173,7 +173,7 @@ class Agent:
 
     def _consider_as_keyframe(self, number: int, frame: Frame, tracker: Tracker) -> None:
         candidate = KeyframeCandidate(
-            number, frame, self._lens, tracker.reference, self.odometry.priors()
+            number, frame, self._lens, tracker.last_frame, self.odometry.priors()
         )
         is_first = tracker.latest.information is None or (self.may_map and not self._keyframes.last)
         moved_on = tracker.latest.overlap < self._settings.keyframe_overlap

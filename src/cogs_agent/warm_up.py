@@ -22,5 +22,5 @@ def load_kernels(device: torch.device) -> None:
     for number in range(3):
         agent.track(number, Frame(number / 30, np.roll(color, number, axis=1), depth, 0.01))
     agent.finish()
-    depth[120:240, 180:300] = 0.8  # the calibration check's kernel needs an outline
+    depth[120:240, 180:300] = 0.8  # the calibration check's kernel needs a depth edge
     score_edges(ImagePair.of(Frame(0.0, color, depth), camera), np.zeros(2))

@@ -109,7 +109,7 @@ def test_a_starved_mapper_leaves_keyframes_to_the_server():
     assert not len(decode_gaussians(outbox[0].parts[0].gaussians))
 
 
-def test_a_refuted_calibration_stops_mapping_until_it_is_replaced():
+def test_a_rejected_calibration_stops_mapping_until_it_is_replaced():
     agent = Agent("r", Lens.of(with_focal(1.6)), Settings(), CPU)
 
     def feed(start):
@@ -164,7 +164,7 @@ def test_a_short_dropout_is_reported_and_bridged():
     assert {segment for segment, _ in sent} == {0}
 
 
-def test_a_camera_carried_elsewhere_begins_a_new_segment():
+def test_a_kidnapped_camera_begins_a_new_segment():
     stream = [replace(f, stamp=i / 30) for i, f in enumerate(frames(0)[:10] + frames(1)[:15])]
     located = {
         f.number: segment for segment, f in reports(drive("r", enumerate(stream))) if f.located
@@ -202,7 +202,7 @@ def test_a_frame_with_its_neighbours_depth_is_tracked_but_is_no_keyframe():
     assert {each.frame % 2 for each in of_kind(KeyframeMessage, outbox)} == {0}
 
 
-def test_cleaning_keeps_edges_and_drops_what_drifts_between_them():
+def test_cleaning_keeps_edges_and_drops_flying_pixels():
     line = np.array([1, 1, 1.5, 2, 2, 3, 3, np.nan, np.inf, -1, 0.1, 50], np.float32)
     expected = np.tile([1, 1, 0, 2, 2, 3, 3, 0, 0, 0, 0, 0], (4, 1))
     depth = np.tile(line, (4, 1))

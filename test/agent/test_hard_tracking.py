@@ -52,7 +52,7 @@ def test_lens_distortion_is_taken_out():
 
 
 @pytest.mark.parametrize("flaw", [{"depth_delay": 0.02}, {"readout": 0.03}], ids=str)
-def test_learning_the_timing_cuts_the_error(flaw, monkeypatch):
+def test_temporal_calibration_cuts_the_error(flaw, monkeypatch):
     stream, late = filmed(0, **flaw), TRUTH[FRAMES // 2 :]
     learnt = ate_cm(stream, late)
     monkeypatch.setattr(
@@ -67,7 +67,7 @@ def test_keyframes_carry_the_readout_time(readout):
     assert keyframes[-1].lens.readout == pytest.approx(readout, rel=0.25)
 
 
-def test_a_stamped_depth_lag_needs_no_learning(monkeypatch):
+def test_a_stamped_depth_lag_needs_no_calibration(monkeypatch):
     monkeypatch.setattr(
         "cogs_agent.odometry.temporal_calibration.TemporalCalibration.learn", lambda *_: None
     )
@@ -75,7 +75,7 @@ def test_a_stamped_depth_lag_needs_no_learning(monkeypatch):
     assert ate_cm([replace(frame, depth_lag=0.02) for frame in stream]) < ate_cm(stream) / 2
 
 
-def test_steadying_gives_the_instant_and_rolling_gives_the_recording():
+def test_deskew_gives_the_global_shutter_image_and_roll_undoes_it():
     number, inner = 25, np.s_[10:-10, 10:-10]
     velocity = 15 * poses.to_twist(poses.invert(TRUTH[number - 1]) @ TRUTH[number + 1])
     shutter, instant, recorded = (
@@ -100,7 +100,7 @@ def test_features_bridge_steps_that_dense_alignment_cannot(monkeypatch):
 
 
 def wall(number, painted):
-    """A camera slides along a wall, 1.5 m away, by two pixels a frame. Paint ends at a column."""
+    """A camera slides along a wall, 1.5 m away, by two pixels a frame. Texture ends at a column."""
     rng = np.random.default_rng(number)
     tiles = np.random.default_rng(0).uniform(40, 220, (18, 60, 1)).repeat(10, 0).repeat(10, 1)
     tiles[:, painted:] = 130
@@ -112,14 +112,14 @@ def wall(number, painted):
 STEP = 2 * 1.5 / CAMERA.fx  # metres a frame along the wall
 
 
-def test_only_a_blank_wall_is_slippery():
+def test_only_a_blank_wall_is_degenerate():
     assert len(degenerate_directions(Pyramid.of(wall(0, painted=100), CAMERA))) == 0
     assert len(degenerate_directions(Pyramid.of(frames(0)[0], CAMERA))) == 0
     along = degenerate_directions(Pyramid.of(wall(0, painted=0), CAMERA))
     np.testing.assert_allclose(along[:, 2], [0, 0], atol=0.05)
 
 
-def test_a_blank_wall_is_coasted_along_for_a_moment_and_then_reported_as_lost():
+def test_dead_reckoning_along_a_blank_wall_times_out():
     agent = Agent("r", LENS, Settings(), CPU)
     found = [agent.track(number, wall(number, painted=60)) for number in range(60)]
     tracked = [each for each in found if each]
@@ -128,7 +128,7 @@ def test_a_blank_wall_is_coasted_along_for_a_moment_and_then_reported_as_lost():
     assert tracked[-1].segment_from_camera[0, 3] == pytest.approx(STEP * len(tracked), abs=0.1)
 
 
-def test_wheels_carry_a_robot_along_a_blank_wall():
+def test_wheel_odometry_keeps_tracking_along_a_blank_wall():
     agent = Agent("r", LENS, Settings(), CPU)
     for number in range(60):
         wheels = poses.from_twist(np.array([0, 0, 0, STEP * number, 0, 0]))
@@ -138,7 +138,7 @@ def test_wheels_carry_a_robot_along_a_blank_wall():
     np.testing.assert_allclose(tracked.segment_from_camera[:3, 3], wheels[:3, 3], atol=0.02)
 
 
-def test_a_glance_aside_between_keyframes_becomes_one():
+def test_a_brief_turn_between_keyframes_adds_a_keyframe():
     turns = np.radians([0, 2, 4, 6, 4, 2, 0, 0])
     path = TRUTH[0] @ poses.from_twist(np.outer(turns, [0, 1, 0, 0, 0, 0]))
     stream = [room(0).render_frame(CAMERA, pose, i / 30) for i, pose in enumerate(path)]

@@ -1,4 +1,4 @@
-"""Telling a thing that moves from a camera that circles a thing."""
+"""Telling a moving object from a static one that the camera circles."""
 
 from functools import cache
 
@@ -43,12 +43,12 @@ def exhibit(number, world_from_camera):
     return Frame(number / 30, color, np.float32(1 / rng.normal(1 / depth, 0.002)))
 
 
-def test_a_camera_that_circles_an_object_is_not_held_by_the_plain_background():
+def test_a_textureless_background_is_not_preferred_to_a_static_object():
     angles = np.radians(np.arange(40) * 0.8)
     path = look_at(np.c_[np.cos(angles), np.sin(angles), np.full(40, 0.4)], [0, 0, 0])
     assert tracking_ate_cm([exhibit(*each) for each in enumerate(path)], path) < 0.1
 
 
 @pytest.mark.parametrize("start", [14, 22, 30])
-def test_a_passer_by_in_the_first_keyframe_does_not_carry_the_camera_along(start):
+def test_a_passer_by_in_the_first_keyframe_does_not_bias_the_pose(start):
     assert tracking_ate_cm(filmed(0, passer_by=True)[start:], TRUTH[start:]) < 0.5

@@ -21,7 +21,7 @@ MOUNT = poses.from_twist(np.array([0, 0.2, 0, 0.3, 0.1, 0.5])) @ BODY_FROM_OPTIC
 
 
 def follow(steps, settings=None):
-    """Return the agent and its estimates, for (frame, bearings) pairs."""
+    """Return the agent and its estimates, for (frame, readings) pairs."""
     agent, estimates = Agent("r", LENS, settings or Settings(), CPU), []
     for number, (frame, readings) in enumerate(steps):
         agent.track(number, replace(frame, stamp=number / 30), readings=readings)
@@ -53,7 +53,7 @@ def test_gravity_makes_the_odometry_frame_level():
     np.testing.assert_allclose((estimate.odom_from_base @ MOUNT)[2, :3], TRUTH[0, 2, :3], atol=1e-9)
 
 
-def test_odometry_does_not_jump_at_a_new_segment_but_admits_the_gap():
+def test_odometry_does_not_jump_at_a_new_segment_but_its_covariance_grows():
     agent, estimates = follow(
         (frame, AuxiliaryReadings()) for frame in frames(0)[:15] + frames(1, 1)[:15]
     )
@@ -66,9 +66,8 @@ def test_odometry_does_not_jump_at_a_new_segment_but_admits_the_gap():
 
 def test_wheel_odometry_guides_steps_that_are_too_long_to_track(monkeypatch):
     numbers = [0, 1, 12, 13, 24, 25, 36]
-    monkeypatch.setattr(
-        "cogs_agent.odometry.tracker.estimate_pose", lambda *_: None
-    )  # as on plain walls
+    # Feature matching fails, as on plain walls.
+    monkeypatch.setattr("cogs_agent.odometry.tracker.estimate_pose", lambda *_: None)
     alone, _ = follow((frames(0)[i], AuxiliaryReadings(MOUNT)) for i in numbers)
     assert segments(alone) > 1
     slip = poses.from_twist(np.array([0, 0.01, 0, 0.02, 0, 0]))
@@ -82,7 +81,7 @@ def test_wheel_odometry_guides_steps_that_are_too_long_to_track(monkeypatch):
     np.testing.assert_allclose(estimates[-1].odom_from_base @ MOUNT, TRUTH[36], atol=0.01)
 
 
-def test_wheel_odometry_bridges_a_blind_stretch():
+def test_wheel_odometry_bridges_a_run_of_blank_frames():
     seen = frames(0)[:]
     seen[10:40] = [replace(f, color=0 * f.color, depth=0 * f.depth) for f in seen[10:40]]
     _, estimates = follow(

@@ -36,7 +36,7 @@ def assert_close(found, wanted, metres, degrees):
 
 
 def wall(world_from_camera):
-    """Photograph the plane z = 2, which has a soft pattern on it."""
+    """Render the plane z = 2, which has a soft pattern on it."""
     rays = CAMERA.unproject(U, V, np.ones(U.shape)) @ world_from_camera[:3, :3].T
     depth = (2 - world_from_camera[2, 3]) / rays[..., 2]
     x, y, _ = np.moveaxis(rays * depth[..., None] + world_from_camera[:3, 3], -1, 0)
@@ -77,7 +77,7 @@ def test_without_colour_it_agrees_with_small_gicp(pair):
     assert_close(aligned(*grey).world_from_source, oracle.T_target_source, 0.003, 0.1)
 
 
-def test_colour_holds_the_camera_where_geometry_would_slide():
+def test_colour_constrains_the_pose_where_geometry_is_degenerate():
     assert_close(aligned(wall(MOVE), wall(np.eye(4))).world_from_source, MOVE, 0.001, 0.03)
 
 
@@ -87,7 +87,7 @@ def test_a_change_of_exposure_is_measured_and_does_no_harm(pair):
     assert_close(found.world_from_source, MOVE, 0.001, 0.03)
 
 
-def test_something_in_the_way_does_no_harm(pair):
+def test_an_occluder_does_no_harm(pair):
     color, depth = pair[0].color.copy(), pair[0].depth.copy()
     color[30:, 60:130], depth[30:, 60:130] = 40, 0.9
     assert_close(aligned(Frame(0, color, depth), pair[1]).world_from_source, MOVE, 0.002, 0.05)

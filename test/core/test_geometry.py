@@ -30,7 +30,7 @@ def test_a_tum_row_ends_in_the_scalar():
     np.testing.assert_allclose(poses.transform(quarter_turn, np.array([1.0, 0, 0])), [1, 3, 3])
 
 
-def test_the_adjoint_carries_small_twists_between_frames():
+def test_the_adjoint_maps_small_twists_between_frames():
     pose, twist = random_poses(1), np.random.default_rng(1).normal(0, 1e-6, 6)
     carried = poses.to_twist(pose @ poses.from_twist(twist) @ poses.invert(pose))
     np.testing.assert_allclose(poses.adjoint(pose) @ twist, carried, atol=1e-10)
@@ -53,11 +53,8 @@ def test_a_rigid_fit_finds_the_pose_and_never_a_mirror_image(thickness):
 def test_a_halved_camera_sees_each_block_at_its_centre():
     point = CAMERA.unproject(np.array(10.5), np.array(20.5), np.array(2.0))
     np.testing.assert_allclose(CAMERA.halved().project(point), (5, 10))
-    assert CAMERA.sees(np.array([point, -point, point + np.array([-1, 0, 0])])).tolist() == [
-        1,
-        0,
-        0,
-    ]
+    points = np.array([point, -point, point + np.array([-1, 0, 0])])
+    assert CAMERA.sees(points).tolist() == [1, 0, 0]
 
 
 def test_a_point_is_in_front_on_the_surface_or_behind_unless_depth_is_unknown():

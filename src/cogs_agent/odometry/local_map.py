@@ -1,4 +1,4 @@
-"""What a frame is tracked against: a few of the segment's recent keyframes."""
+"""The local map that a frame is tracked against: a few of the segment's recent keyframes."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -14,14 +14,14 @@ from cogs_core.registration.pyramid import ImagePair, Pyramid
 from cogs_core.registration.solver import Target
 from cogs_core.settings import Tracking
 
-_MIN_OVERLAP = 0.4  # an older keyframe that sees less of the newest stays out of the model
+_MIN_OVERLAP = 0.4  # share of the newest keyframe that an older one must see to be used
 
 
 @dataclass(frozen=True)
 class PreprocessedFrame:
     """A frame prepared for tracking."""
 
-    pyramid: Pyramid  # steadied by `shutter`
+    pyramid: Pyramid  # deskewed by `shutter`
     shutter: Shutter
     depth_lag: float
 
@@ -48,7 +48,7 @@ class TrackedFrame:
 
     preprocessed: PreprocessedFrame
     target: Target
-    velocity: Float64  # [6]: twist per second, which the next frame tells more exactly
+    velocity: Float64  # [6]: twist per second; refined once the next frame is tracked
 
 
 class LocalMap:
@@ -58,16 +58,16 @@ class LocalMap:
         self.keyframes: list[TrackedFrame] = []  # the newest first
 
     def add(self, newest: TrackedFrame) -> None:
-        """Add a keyframe, without what moves in it, and choose the model around it."""
+        """Add a keyframe without its dynamic pixels, and select the older ones to use with it."""
         pose = newest.target.world_from_camera
         neighbours = [
             (each.preprocessed.coarse_depth, poses.invert(each.target.world_from_camera) @ pose)
             for each in self._window
         ]
-        still = without_pixels(
+        static = without_pixels(
             newest.target.pyramid, find_dynamic_pixels(newest.preprocessed.coarse_depth, neighbours)
         )
-        newest.target = newest.target._replace(pyramid=still)
+        newest.target = newest.target._replace(pyramid=static)
         older = [
             each for each in self._window if share_seen(each.target, newest.target) > _MIN_OVERLAP
         ]

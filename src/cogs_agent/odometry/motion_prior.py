@@ -1,4 +1,4 @@
-"""The motion prior: the camera keeps its velocity."""
+"""The constant-velocity motion prior."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from cogs_core.geometry.poses import Pose
 
 # Standard deviations of the change in velocity between frames, in rad/s and m/s.
 _VELOCITY_NOISE = np.array([1.0, 1.0, 1.0, 0.5, 0.5, 0.5])
-_LONGEST_STEP = 0.5  # seconds; the bounds keep odd stamps from making odd predictions
+_LONGEST_STEP = 0.5  # seconds; bounds the prediction after a gap in the stamps
 
 
 class ConstantVelocity:

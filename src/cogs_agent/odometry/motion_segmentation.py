@@ -1,9 +1,9 @@
-"""Keeping a near thing that moves from carrying the camera along.
+"""Motion segmentation: keeping the pose from following a moving object in the foreground.
 
-Near surfaces weigh most in a fit, so a person who is in the keyframe too can outvote the room. The
-farther half of the view is therefore also aligned on its own. That fit alone proves nothing: on a
-plain background it follows vignetting, gloss or an image border. It replaces the first only by the
-consensus of the background's tiles, one vote each, that the first leaves their texture mismatched.
+Near surfaces have the most weight, so a person who is also in the keyframe can dominate the
+alignment. The farther half of the view is therefore also aligned on its own. On a textureless
+background that second fit follows vignetting, reflections or the image border. It therefore
+replaces the first only if it lowers the photometric residual in enough of the background's tiles.
 """
 
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from cogs_core.registration.dynamic_mask import without_pixels
 from cogs_core.registration.pyramid import INTENSITY, INVERSE_DEPTH, Pyramid
 from cogs_core.registration.solver import COARSE, FINE, Alignment, Stage, Target, align
 
-_ROUGH = Stage(2, 1, 0.1, 3, 2e-3, False)
+_BACKGROUND_STAGE = Stage(2, 1, 0.1, 3, 2e-3, False)
 _LEVEL, _TILE = 1, 8  # where votes are taken, and a tile's side in pixels
 _GATE = 0.05  # relative difference in depth
 _DECISIVE = 2.0  # ratio of a tile's two residual variances that makes it vote
@@ -29,14 +29,14 @@ _MAJORITY = 0.15  # net share of the tiles; passers-by reach 0.25 to 0.7
 
 def prefer_background(pyramid: Pyramid, targets: Sequence[Target], found: Alignment) -> Alignment:
     """Return the background's own alignment if the foreground has moved against it."""
-    level = pyramid.levels[_ROUGH.level]
+    level = pyramid.levels[_BACKGROUND_STAGE.level]
     inverse_depth = level.pixels[..., INVERSE_DEPTH]
     if not (known := inverse_depth[inverse_depth > 0]).size:
         return found
     median = float(np.median(known))
     near, first = inverse_depth > median, found.world_from_source
     coarse = Pyramid(without_pixels(Pyramid((level,)), near).levels * len(pyramid.levels))
-    second = align(coarse, targets, first, found.exposure, stages=[_ROUGH])
+    second = align(coarse, targets, first, found.exposure, stages=[_BACKGROUND_STAGE])
     if _net_votes(pyramid, median, targets[0], found, second) < _MAJORITY:
         return found
     background, stages = without_pixels(pyramid, near), COARSE[1:] + FINE
@@ -57,7 +57,7 @@ def _net_votes(
     )  # fmt: skip
     if not len(variances):
         return 0.0
-    # A typical tile's residual is added to all, so that plain tiles abstain.
+    # Adding the median variance keeps textureless tiles, whose ratio is noise, from voting.
     before, after = variances.T + np.median(variances.min(axis=1))
     return float(np.mean(before > _DECISIVE * after) - np.mean(after > _DECISIVE * before))
 
@@ -91,8 +91,14 @@ def _tile_variances(
                         ((u - cx) / fx * z, (v - cy) / fy * z, z),
                         gain * source[v, u, INTENSITY],
                     )
-                    a = _seen(target, target_intrinsics, target_from_source, 0, point) - own
-                    b = _seen(target, target_intrinsics, target_from_source, 1, point) - own
+                    a = (
+                        _warped_intensity(target, target_intrinsics, target_from_source, 0, point)
+                        - own
+                    )
+                    b = (
+                        _warped_intensity(target, target_intrinsics, target_from_source, 1, point)
+                        - own
+                    )
                     if not np.isnan(a + b):
                         count, sum_a, sum_b = count + 1, sum_a + a, sum_b + b
                         squares_a, squares_b = squares_a + a * a, squares_b + b * b
@@ -104,7 +110,7 @@ def _tile_variances(
 
 
 @inline
-def _seen(
+def _warped_intensity(
     target: Float32, intrinsics: Intrinsics, poses: Pose, i: int, point: tuple[float, float, float]
 ) -> float:
     """Return the target's intensity at a point moved by the `i`th pose; NaN if it is not seen."""

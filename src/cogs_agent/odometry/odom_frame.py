@@ -12,13 +12,13 @@ from cogs_core.geometry.poses import BODY_FROM_OPTICAL, Pose
 from cogs_core.wire.messages import OdometryPriors
 
 # Covariances of a step that the images did not measure: with wheel odometry, and without.
-_BRIDGED, _UNKNOWN = np.eye(6) * 0.01**2, np.eye(6) * 0.5**2
+_WHEEL_STEP, _UNKNOWN_STEP = np.eye(6) * 0.01**2, np.eye(6) * 0.5**2
 _SLIP_METRES, _SLIP_RADIANS = 0.25, np.radians(15)
 
 
 @dataclass(frozen=True)
 class AuxiliaryReadings:
-    """What a robot knows at a frame besides its images."""
+    """The auxiliary sensors' readings at a frame."""
 
     base_from_camera: Pose = field(default_factory=BODY_FROM_OPTICAL.copy)
     odom_from_camera: Pose | None = None  # by wheel odometry or an EKF
@@ -41,7 +41,7 @@ class Odometry:
         self._now = self._before = 0.0, np.eye(4)  # a stamp and `odom_from_camera`
         self._odom_from_segment: Pose | None = None
         self._wheels_from_odom: Pose | None = None  # at the last keyframe
-        self._step = _BRIDGED  # the last step's covariance, in the camera frame
+        self._step = _WHEEL_STEP  # the last step's covariance, in the camera frame
         self._drift = np.zeros((6, 6))  # up to the last keyframe, in the odom frame
 
     def update(
@@ -55,7 +55,7 @@ class Odometry:
             pose = self._odom_from_segment @ tracked.segment_from_camera
             self._step = np.linalg.inv(tracked.information).astype(float)
         else:
-            pose = self._bridge(readings) if self._started else _start(readings)
+            pose = self._dead_reckon(readings) if self._started else _initial_pose(readings)
             self._odom_from_segment = (
                 pose @ poses.invert(tracked.segment_from_camera) if tracked else None
             )
@@ -63,7 +63,10 @@ class Odometry:
         self._now, self._readings, self._started = (stamp, pose), readings, True
 
     def wheels_have_slipped(self) -> bool:
-        """Tell whether they have strayed since the last keyframe, which the server corrects by."""
+        """Tell whether wheel odometry has drifted from tracking since the last keyframe.
+
+        The server corrects that drift only at keyframes, so a new one is then needed.
+        """
         external = self._readings.odom_from_camera
         if external is None or self._wheels_from_odom is None:
             return False
@@ -73,11 +76,11 @@ class Odometry:
     def note_keyframe(self) -> None:
         """Note that the last frame is a keyframe, whose error later frames inherit."""
         pose, external = self._now[1], self._readings.odom_from_camera
-        self._drift = self._drift + _carry(pose, self._step)
+        self._drift = self._drift + _transform_covariance(pose, self._step)
         self._wheels_from_odom = None if external is None else external @ poses.invert(pose)
 
     def priors(self) -> OdometryPriors:
-        """Return how the last frame lies in the robot's own frames."""
+        """Return the last frame's odometry and gravity priors."""
         pose, external = self._now[1], self._readings.odom_from_camera
         return OdometryPriors(
             odom_frame=self._frame,
@@ -95,21 +98,21 @@ class Odometry:
         elapsed = max(now - then, 1e-3)
         return OdometryEstimate(
             odom_from_base,
-            _carry(to_base, self._drift + _carry(pose, self._step)),
+            _transform_covariance(to_base, self._drift + _transform_covariance(pose, self._step)),
             poses.to_twist(poses.invert(before) @ odom_from_base) / elapsed,
-            2 * _carry(base_from_camera, self._step) / elapsed**2,
+            2 * _transform_covariance(base_from_camera, self._step) / elapsed**2,
         )
 
-    def _bridge(self, readings: AuxiliaryReadings) -> Pose:
+    def _dead_reckon(self, readings: AuxiliaryReadings) -> Pose:
         pose, before, now = self._now[1], self._readings.odom_from_camera, readings.odom_from_camera
-        self._step = _UNKNOWN
+        self._step = _UNKNOWN_STEP
         if before is not None and now is not None:
-            pose, self._step = pose @ poses.invert(before) @ now, _BRIDGED
-        self._drift = self._drift + _carry(pose, self._step)
+            pose, self._step = pose @ poses.invert(before) @ now, _WHEEL_STEP
+        self._drift = self._drift + _transform_covariance(pose, self._step)
         return pose
 
 
-def _start(readings: AuxiliaryReadings) -> Pose:
+def _initial_pose(readings: AuxiliaryReadings) -> Pose:
     """Return `odom_from_camera` as wheel odometry has it, or with the base at the origin, z up."""
     if readings.odom_from_camera is not None:
         return readings.odom_from_camera
@@ -122,6 +125,6 @@ def _up(readings: AuxiliaryReadings) -> Float64:
     return np.asarray(up / np.linalg.norm(up))
 
 
-def _carry(a_from_b: Pose, covariance_in_b: Float64) -> Float64:
+def _transform_covariance(a_from_b: Pose, covariance_in_b: Float64) -> Float64:
     adjoint = poses.adjoint(a_from_b)
     return adjoint @ covariance_in_b @ adjoint.T

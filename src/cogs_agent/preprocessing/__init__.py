@@ -1,1 +1,1 @@
-"""From a camera's stamps and images to what tracking takes."""
+"""Preparing a camera's stamps and images for tracking."""

@@ -1,4 +1,4 @@
-"""From a camera's frame to a pinhole one, without the depth that would mislead tracking."""
+"""Undistorting and masking a frame, and removing invalid depth."""
 
 from dataclasses import replace
 
@@ -26,7 +26,7 @@ def preprocess(frame: Frame, lens: Lens, settings: Tracking) -> Frame:
 
 @kernel
 def clean_depth(depth: Float32, nearest: float, farthest: float) -> Float32:
-    """Zero the depths [H, W] that are out of range, not finite, or adrift between two surfaces."""
+    """Zero the depths [H, W] that are out of range, not finite, or flying pixels at an edge."""
     height, width = depth.shape
     cleaned = np.empty_like(depth)
     low, high, zero = np.float32(nearest), np.float32(farthest), np.float32(0)

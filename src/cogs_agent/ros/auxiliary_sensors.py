@@ -1,4 +1,4 @@
-"""What TF and the IMU add to the images: the camera's mount, wheel odometry and gravity."""
+"""Auxiliary sensors, from TF and the IMU: the camera's mount, wheel odometry and gravity."""
 
 import time
 from collections.abc import Iterator
@@ -20,21 +20,21 @@ from cogs_core.ros.tf import Listener
 
 _SMOOTHING = 0.1  # an accelerometer sample's weight
 _STALE = 1.0  # seconds
-_SETTLED = 200  # samples, by which TF has had time to come
-_GRAVITY, _AT_EASE = 9.81, 1.5  # m/s^2; a reading further off than this is mostly motion
-_MAX_LAG, _BASELINE = 0.3, 0.1  # seconds that odometry is extrapolated over, and from
+_TF_GRACE = 200  # samples, after which a missing transform is reported
+_GRAVITY, _GRAVITY_TOLERANCE = 9.81, 1.5  # m/s^2; further off, motion dominates a reading
+_MAX_LAG, _BASELINE = 0.3, 0.1  # seconds: longest extrapolation, and its velocity's baseline
 
 
 class AuxiliarySensors:
     def __init__(self, node: Node, settings: AgentSettings) -> None:
         self._node, self._settings = node, settings
-        # Listening to a busy /tf is costly, so it waits until something needs it.
+        # Listening to a busy /tf is costly, so the listener starts only when it is needed.
         self._tf = Listener(node) if settings.base_frame else None
         self._acceleration: tuple[str, Float64] | None = None  # with its frame
         self._faults = Recent()
-        self._felt_at, self._imu_faults = 0.0, Recent()
+        self._imu_received_at, self._imu_faults = 0.0, Recent()
         self._imu = InputTopic(
-            node, "imu_topic", settings.under_camera(settings.imu_topic), IMU, self._feel
+            node, "imu_topic", settings.under_camera(settings.imu_topic), IMU, self._on_imu
         )
         every(node, 0.5, self._imu.connect)
 
@@ -77,22 +77,25 @@ class AuxiliarySensors:
         )
 
     def _up(self, camera_frame: str) -> Float64 | None:
-        if not (self._acceleration and self._tf) or time.monotonic() - self._felt_at > _STALE:
+        if (
+            not (self._acceleration and self._tf)
+            or time.monotonic() - self._imu_received_at > _STALE
+        ):
             return None
         imu_frame, acceleration = self._acceleration
-        if not abs(np.linalg.norm(acceleration) - _GRAVITY) < _AT_EASE:
+        if not abs(np.linalg.norm(acceleration) - _GRAVITY) < _GRAVITY_TOLERANCE:
             return None
         if found := self._tf.lookup(camera_frame, imu_frame):
             return found[1][:3, :3] @ acceleration  # at rest it points up (REP 145)
-        if self._imu.count > _SETTLED:
+        if self._imu.count > _TF_GRACE:
             text = f"Gravity is unused. Publish a transform from {imu_frame} to {camera_frame}."
             self._imu_faults.note(text, stops_work=False)
         return None
 
-    def _feel(self, imu: Message) -> None:
+    def _on_imu(self, imu: Message) -> None:
         self._tf = self._tf or Listener(self._node)
         sample = np.array([getattr(imu.linear_acceleration, axis) for axis in "xyz"])
         if np.isfinite(sample).all():
-            self._felt_at = time.monotonic()
+            self._imu_received_at = time.monotonic()
             before = self._acceleration[1] if self._acceleration else sample
             self._acceleration = imu.header.frame_id, before + _SMOOTHING * (sample - before)

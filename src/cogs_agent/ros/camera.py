@@ -22,7 +22,7 @@ from cogs_core.ros.images import ALIGN, Message, decode_frame, size_of
 from cogs_core.ros.pairing import Pairer
 from cogs_core.ros.process import every
 
-_QUEUED = 3  # frames that ride out a hiccup; older ones are dropped
+_QUEUED = 3  # frames that may wait for tracking; older ones are dropped
 _UNPAIRED = 20  # images of each stream without a pair, before that is a problem
 
 
@@ -56,7 +56,7 @@ class CameraInput:
         every(node, 0.25, self._connect)
 
     def take(self, timeout: float) -> CameraFrame | None:
-        """Return the oldest frame that is still worth tracking."""
+        """Return the oldest queued frame, or None after `timeout` seconds or a decoding error."""
         with self._arrival:
             if not self._arrival.wait_for(lambda: self._queue and self._calibration, timeout):
                 return None

@@ -29,7 +29,7 @@ from cogs_core.ros.parameters import configured_node
 from cogs_core.ros.process import Process
 
 _PAUSE = 1.0  # seconds without frames after which the open submap is sent
-_NOTICE = 10.0  # seconds for which a passing fault is shown
+_NOTICE = 10.0  # seconds for which a transient fault is shown
 _MAPPING_NICENESS = 10
 
 
@@ -41,13 +41,13 @@ def run() -> None:
     outbox = Outbox(settings.outbox_file, int(1e6 * settings.outbox_limit))
     device = set_up_device(settings.device, settings.threads)
     node.get_logger().info("Loading kernels. Before `cogs setup` has run, this takes a minute.")
-    with ThreadPoolExecutor(1, initializer=_give_way) as background:
+    with ThreadPoolExecutor(1, initializer=_lower_priority) as background:
         background.submit(load_kernels, device).result()
     sys.setswitchinterval(0.001)  # so that mapping soon hands the interpreter back to tracking
     uplink = Uplink(node, settings.name, outbox)
     agent = AgentNode(node, settings, device, uplink)
     with closing(outbox), process.spinning(node), process.repeating(uplink.work):
-        with process.repeating(agent.map, _give_way):
+        with process.repeating(agent.map, _lower_priority):
             while process.running:
                 agent.track()
         agent.finish()
@@ -69,18 +69,18 @@ class AgentNode:
         )
 
     def track(self) -> None:
-        if (capture := self._camera.take(_PAUSE)) is None:
+        if (received := self._camera.take(_PAUSE)) is None:
             if self._agent:
                 self._agent.flush()
             return
-        number, header, frame, lens = capture
+        number, header, frame, lens = received
         if (readings := self._sensors.readings(header.frame_id, frame.stamp)) is None:
             return
         if (agent := self._agent_for(lens)) is None:
             return
-        agent.may_map, oddities = not self._uplink.outbox.is_full, agent.clock.oddities
+        agent.may_map, irregular = not self._uplink.outbox.is_full, agent.clock.irregular_stamps
         tracked = agent.track(number, frame, readings=readings)
-        if agent.clock.oddities > oddities:
+        if agent.clock.irregular_stamps > irregular:
             text = "The camera's stamps repeat or went back. Mapping goes on; TF may ignore them."
             self._faults.note(text, stops_work=False)
         if agent.odometry.is_current:
@@ -150,7 +150,7 @@ class AgentNode:
         }
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     """Lower the calling thread's priority. The kernel threads that it starts inherit that."""
     os.nice(_MAPPING_NICENESS)  # on Linux, that is the thread's
     torch.set_num_threads(1)  # a new thread does not inherit it

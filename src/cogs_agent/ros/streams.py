@@ -1,4 +1,4 @@
-"""Subscribing to a camera topic however it is published, and saying why nothing comes."""
+"""Subscribing to a camera topic in its publisher's transport and QoS, and diagnosing silence."""
 
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -19,7 +19,7 @@ IMAGES: Kinds = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImag
 CALIBRATION: Kinds = {"sensor_msgs/msg/CameraInfo": CameraInfo}
 IMU: Kinds = {"sensor_msgs/msg/Imu": Imu}
 
-_LISTED = 8  # topics, in a message
+_LISTED = 8  # most topics that an error message lists
 
 
 class InputTopic:
@@ -37,7 +37,7 @@ class InputTopic:
         self._node, self._parameter, self._kinds, self._take = node, parameter, kinds, take
         self._offer: tuple[type, str, ReliabilityPolicy] | None = None
         self._subscription: Subscription | None = None
-        self._heard_at = time.monotonic()
+        self._received_at = time.monotonic()
 
     def connect(self) -> None:
         # image_transport offers compressedDepth for colour too, but never sends it.
@@ -48,7 +48,7 @@ class InputTopic:
                 break
         self.publishers = len(offers)
         if len(offers) > 1:
-            self.close()  # or another robot's images would fill the radio
+            self.close()  # or another robot's images would saturate the network
         if len(offers) != 1:
             return
         # A reliable subscriber gets nothing from a best-effort publisher; the reverse loses images.
@@ -56,8 +56,8 @@ class InputTopic:
         if offer != self._offer:
             self.close()
             qos = QoSProfile(depth=5, reliability=offer[2])
-            self._subscription = self._node.create_subscription(*offer[:2], self._hear, qos)
-            self._offer, self._heard_at = offer, time.monotonic()
+            self._subscription = self._node.create_subscription(*offer[:2], self._on_message, qos)
+            self._offer, self._received_at = offer, time.monotonic()
 
     def close(self) -> None:
         if self._subscription is not None:
@@ -70,7 +70,7 @@ class InputTopic:
                 f"{self.publishers} cameras publish {self.topic}, so none is used. "
                 "Give each its own camera_name, and its agent that name as `robot`."
             )
-        elif time.monotonic() - self._heard_at < GRACE:
+        elif time.monotonic() - self._received_at < GRACE:
             return
         elif self.publishers:
             yield Problem(
@@ -97,6 +97,6 @@ class InputTopic:
         ]
         return sorted(topics, key=lambda topic: (-len(wanted & set(topic.split("/"))), topic))
 
-    def _hear(self, message: Message) -> None:
-        self._heard_at, self.count = time.monotonic(), self.count + 1
+    def _on_message(self, message: Message) -> None:
+        self._received_at, self.count = time.monotonic(), self.count + 1
         self._take(message)

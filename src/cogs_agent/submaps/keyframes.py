@@ -1,4 +1,4 @@
-"""One segment's keyframes, and the frames in between that may yet become one."""
+"""Keyframe selection within one segment."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -19,8 +19,8 @@ from cogs_core.wire.image_codecs import encode_color, encode_depth
 from cogs_core.wire.messages import KeyframeMessage, OdometryPriors, SegmentId
 
 _CANDIDATES, _SAME_METRES, _SAME_RADIANS = 12, 0.05, np.radians(1.5)
-_RECENT = 6  # keyframes that a spare's view is compared with
-_UNSEEN = 0.008  # share of a spare's view that is worth a keyframe
+_RECENT = 6  # keyframes that a candidate is compared with
+_UNSEEN = 0.008  # share of a candidate's view that must be new for it to become a keyframe
 _HIDDEN = 0.2  # relative depth behind a keyframe's surface, from which a point is occluded
 
 
@@ -31,16 +31,16 @@ class KeyframeCandidate:
     frame_number: int
     frame: Frame  # undistorted and cleaned
     lens: Lens
-    reference: TrackedFrame
+    tracked: TrackedFrame
     priors: OdometryPriors
 
     @property
     def segment_from_camera(self) -> Pose:
-        return self.reference.target.world_from_camera
+        return self.tracked.target.world_from_camera
 
     @property
     def shutter(self) -> Shutter:
-        return replace(self.reference.preprocessed.shutter, velocity=self.reference.velocity)
+        return replace(self.tracked.preprocessed.shutter, velocity=self.tracked.velocity)
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,10 @@ class SelectedKeyframe:
 
 
 class KeyframeSelector:
-    """A camera that sways or stops sees things between its keyframes that none of them shows.
+    """Numbers and sends keyframes, and adds one where they leave part of the scene unseen.
 
-    A few spare frames are therefore kept, and the one that shows most of that is added.
+    A camera that sways may see surfaces between two keyframes that neither shows. Some frames are
+    therefore kept as candidates, and the one that shows the most unseen surface is added too.
     """
 
     def __init__(self, segment: SegmentId, send: Callable[[SelectedKeyframe], None]) -> None:
@@ -84,11 +85,11 @@ class KeyframeSelector:
         self._candidates.append(candidate)
 
     def add(self, candidate: KeyframeCandidate) -> None:
-        """Send a keyframe. One that must be steadied is held until its velocity has settled."""
-        self._recent.append(candidate.reference.target)
+        """Send a keyframe. One that needs deskewing waits for the next frame's velocity."""
+        self._recent.append(candidate.tracked.target)
         self._add_best_candidate()
         self._held = self._number(candidate)
-        if not candidate.shutter.takes_time:
+        if not candidate.shutter.needs_deskew:
             self.release()
 
     def release(self) -> None:
@@ -101,10 +102,10 @@ class KeyframeSelector:
         self._add_best_candidate()
 
     def _add_best_candidate(self) -> None:
-        unseen = [_share_unseen(each.reference.target, self._recent) for each in self._candidates]
+        unseen = [_share_unseen(each.tracked.target, self._recent) for each in self._candidates]
         if unseen and max(unseen) > _UNSEEN:
             best = self._candidates[int(np.argmax(unseen))]
-            self._recent.append(best.reference.target)
+            self._recent.append(best.tracked.target)
             self._send(self._number(best))
         self._candidates.clear()
 
@@ -121,13 +122,13 @@ def _close(a: KeyframeCandidate, b: KeyframeCandidate) -> bool:
 
 
 def _share_unseen(view: Target, others: Sequence[Target]) -> float:
-    """Return the share of a view that lies outside the others' or is hidden from them."""
+    """Return the share of a view that lies outside the others' or is occluded in them."""
     level = view.pyramid.levels[-1]
     inverse_depth = level.pixels[..., INVERSE_DEPTH]
-    guessed = Level(
+    filled = Level(
         level.camera, np.nan_to_num(level.pixels, nan=float(np.nanmedian(inverse_depth)))
     )
-    points = poses.transform(view.world_from_camera, guessed.points().reshape(-1, 3))
+    points = poses.transform(view.world_from_camera, filled.points().reshape(-1, 3))
     measured = inverse_depth.ravel() > 0
     for other in reversed(others):
         camera, pixels = other.pyramid.levels[-1]

@@ -56,13 +56,13 @@ class Camera:
         return np.stack([x, y, depth], axis=-1, dtype=np.float64)
 
     def project(self, points: Array) -> tuple[Array, Array]:
-        """Return the pixels (u, v) of camera-frame points [..., 3]; those behind land far out."""
+        """Return the pixels (u, v) of camera-frame points [..., 3]; far outside if z <= 0."""
         depth = np.maximum(points[..., 2], 1e-9)
         u, v = points[..., 0] / depth, points[..., 1] / depth
         return u * self.fx + self.cx, v * self.fy + self.cy
 
     def frustum(self, depth: float = 0.1) -> Float64:
-        """Return the edges [8, 2, 3] of the pyramid of view, in the camera frame."""
+        """Return the edges [8, 2, 3] of the view frustum, in the camera frame."""
         u, v = np.array([0, 0, 1, 1, 0]) * self.width, np.array([0, 0, 0, 1, 1]) * self.height
         corners = self.unproject(u, v, np.array([0, 1, 1, 1, 1]) * depth)
         return corners.take([[0, 1], [0, 2], [0, 3], [0, 4], [1, 2], [2, 3], [3, 4], [4, 1]], 0)

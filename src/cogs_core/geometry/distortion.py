@@ -12,7 +12,7 @@ from cogs_core.geometry.camera import Camera
 Model = Literal["plumb_bob", "equidistant"]
 PixelMap = tuple[Array, Array]  # u and v [H, W] float32, as `cv2.remap` takes them
 
-# A pinhole image that reached further from the axis would have few pixels left for its centre.
+# Largest angle from the axis. A wider pinhole image would have too few pixels at its centre.
 _WIDEST = np.radians(60)
 
 
@@ -25,7 +25,7 @@ class RadialTangential:
     coefficients: tuple[float, ...]
 
     def folds(self) -> bool:
-        """Tell whether ever wider rays turn back inwards before they reach the image's sides."""
+        """Tell whether the distorted radius stops rising before it reaches the image's sides."""
         rays = np.outer(np.tan(np.radians(np.arange(80))), [1.0, 0, 0]) + np.array([0, 0, 1])
         zero, coefficients = np.zeros(3), np.array(self.coefficients)
         across = cv2.projectPoints(rays, zero, zero, np.eye(3), coefficients)[0][:, 0, 0]
@@ -76,7 +76,7 @@ class Equidistant:
         return x * pinhole.fx + pinhole.cx, y * pinhole.fy + pinhole.cy
 
     def _profile(self) -> tuple[Float64, Float64]:
-        """Return angles [N] from the axis and their normalised radii [N], as far as those rise."""
+        """Return angles [N] from the axis and their normalised radii [N], while the radii rise."""
         angles = np.radians(np.arange(0, 85, 0.05))
         radii = angles * np.polyval([*self.coefficients[::-1], 1], angles**2)
         return angles[_rising(radii)], radii[_rising(radii)]

@@ -1,4 +1,4 @@
-"""Between a real camera's images and the pinhole images that everything else works on."""
+"""Converting between a real camera's images and the pinhole images that all stages work on."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -124,7 +124,7 @@ class Lens:
 
 
 def _checked(camera: Camera) -> Camera:
-    """Return a valid camera in plain numbers, which the wire can carry."""
+    """Return a valid camera in plain numbers, which messages can encode."""
     camera = Camera(int(camera.width), int(camera.height), *camera.intrinsics)
     if not (np.isfinite(camera.intrinsics).all() and min(camera.fx, camera.fy) > 1):
         raise InputError("The calibration is no camera's. Give fx, fy, cx and cy in pixels.")
@@ -142,7 +142,7 @@ def _pixels_between(target: Camera, source: Camera) -> PixelMap:
 
 
 def _resample_depth(depth: Float32, pixels: PixelMap) -> Float32:
-    """Interpolate on a surface, where the nearest pixel would leave steps, but not across edges."""
+    """Interpolate bilinearly within a surface, and take the nearest pixel at depth edges."""
     nearest, linear = (
         cv2.remap(depth, *pixels, how) for how in (cv2.INTER_NEAREST, cv2.INTER_LINEAR)
     )

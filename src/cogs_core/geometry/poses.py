@@ -34,7 +34,7 @@ def transform(a_from_b: Pose, points_in_b: Array) -> Float64:
 
 
 def from_twist(twist: Array) -> Pose:
-    if twist.ndim == 1:  # tracking takes dozens a frame, and this is ten times as quick
+    if twist.ndim == 1:  # ten times faster than SciPy, and tracking needs dozens per frame
         return from_parts(cv2.Rodrigues(twist[:3].astype(float))[0], twist[3:])
     return from_parts(Rotation.from_rotvec(twist[..., :3]).as_matrix(), twist[..., 3:])
 
@@ -45,7 +45,7 @@ def to_twist(pose: Pose) -> Float64:
 
 
 def rigid(pose: Pose) -> Pose:
-    """Shed rounding errors. `invert` takes a rotation at its word, so they would compound."""
+    """Re-orthonormalise the rotation. `invert` transposes it, so rounding errors would grow."""
     return from_twist(to_twist(pose))
 
 
@@ -81,7 +81,7 @@ def adjoint(a_from_b: Pose) -> Float64:
 
 
 def levelling(up: Array) -> Pose:
-    """Return the least rotation that turns a direction [3] to +z."""
+    """Return the smallest rotation that turns a direction [3] to +z."""
     return from_parts(Rotation.align_vectors([0, 0, 1], up)[0].as_matrix(), np.zeros(3))
 
 

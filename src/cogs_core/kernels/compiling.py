@@ -1,4 +1,4 @@
-"""How kernels are compiled: cached on disk, free of the GIL, and with NaN still meaning NaN."""
+"""How kernels are compiled: cached on disk, without the GIL, and with fast math that keeps NaN."""
 
 from collections.abc import Callable
 from typing import TypeVar, cast

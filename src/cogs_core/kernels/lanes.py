@@ -1,4 +1,4 @@
-"""Several float32 values that kernels compute on at once.
+"""Explicit SIMD for kernels: vectors of float32 lanes.
 
 Auto-vectorisation needs long, regular loops, and a splat covers a few dozen pixels. `Lanes` is
 LLVM's vector type as a Numba type instead: it becomes AVX2, AVX-512 or NEON, whichever is there.
@@ -36,7 +36,7 @@ class _VectorType(types.Type):  # type: ignore[misc]
 
 
 _LANES, _WIDE = _VectorType(WIDTH), _VectorType(WIDE)
-_ALIKE = None  # as a result: as many lanes as the arguments have
+_SAME_WIDTH = None  # as a result: as many lanes as the arguments have
 
 
 @register_model(_VectorType)  # type: ignore[untyped-decorator]
@@ -96,7 +96,7 @@ def _primitive(result: Any, roles: str) -> Callable[[Callable[..., Any]], Callab
 
     def decorate(emit: Callable[..., Any]) -> Callable[..., Any]:
         def typer(context: Any, *kinds: Any) -> Any:
-            returned = _VectorType(_width_of(kinds)) if result is _ALIKE else result
+            returned = _VectorType(_width_of(kinds)) if result is _SAME_WIDTH else result
 
             def lower(context: Any, builder: Any, _: Any, packed: Any) -> Any:
                 values = cgutils.unpack_tuple(builder, packed[0])
@@ -161,17 +161,17 @@ def total(builder: Any, lanes: Any) -> Any:
     return _call(builder, "vector.reduce.fadd", _FLOAT, _FLOAT(0), lanes)
 
 
-@_primitive(_ALIKE, ".vv")
+@_primitive(_SAME_WIDTH, ".vv")
 def where(builder: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
     return builder.select(mask, if_true, if_false)
 
 
-@_primitive(_ALIKE, "vv")
+@_primitive(_SAME_WIDTH, "vv")
 def minimum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-@_primitive(_ALIKE, "vv")
+@_primitive(_SAME_WIDTH, "vv")
 def maximum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
@@ -180,23 +180,23 @@ def _absolute(builder: Any, lanes: Any) -> Any:
     return _call(builder, "fabs", lanes.type, lanes)
 
 
-absolute = _primitive(_ALIKE, "v")(_absolute)
+absolute = _primitive(_SAME_WIDTH, "v")(_absolute)
 # The built-in too, for functions that take numbers and arrays as well as lanes.
 type_callable(abs)(lambda _: lambda a: a if isinstance(a, _VectorType) else None)
 lower_builtin(abs, _VectorType)(_lowering(_absolute, "v"))
 
 
-@_primitive(_ALIKE, "v")
+@_primitive(_SAME_WIDTH, "v")
 def sqrt(builder: Any, lanes: Any) -> Any:
     return _call(builder, "sqrt", lanes.type, lanes)
 
 
-@_primitive(_ALIKE, "v")
+@_primitive(_SAME_WIDTH, "v")
 def floor(builder: Any, lanes: Any) -> Any:
     return _call(builder, "floor", lanes.type, lanes)
 
 
-@_primitive(_ALIKE, "v")
+@_primitive(_SAME_WIDTH, "v")
 def exp2(builder: Any, power: Any) -> Any:
     """Return 2 ** power to 4 parts in a million. Powers beyond +-125 give garbage."""
     floats, ints = power.type, ir.VectorType(_INT, power.type.count)

@@ -1,4 +1,4 @@
-"""Keeping the buffers of one step for the next."""
+"""Tuning malloc to reuse large buffers between optimisation steps."""
 
 import ctypes
 import platform

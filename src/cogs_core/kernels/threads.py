@@ -14,7 +14,7 @@ from cogs_core.kernels.compiling import inline
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-# Past this, handing out a millisecond of work costs more than it saves.
+# With more threads, dispatching a millisecond of work costs more than it saves.
 MAX_WORKERS = 16
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 

@@ -1,4 +1,4 @@
-"""How a scene's Gaussians lie against what one keyframe measured."""
+"""The visibility of a scene's Gaussians, tested against one keyframe's measured depth."""
 
 from typing import NamedTuple, TypeVar
 
@@ -19,7 +19,7 @@ from cogs_core.transfer import upload
 
 Depth = TypeVar("Depth", Tensor, float)
 
-_REACH = 3  # pixels by which depth and colour may disagree on where an edge is
+_EDGE_MARGIN = 3  # pixels by which depth and colour may disagree on where an edge is
 _COARSE = 1.4  # a Gaussian seeded from this many times as far away would blur the view
 
 
@@ -27,7 +27,7 @@ class Visibility(NamedTuple):
     """Rows of the scene's Gaussians."""
 
     on_surface: Tensor
-    floating: Tensor  # where the keyframe saw empty space
+    floating: Tensor  # where the keyframe measured free space
     coarse: Tensor  # on the surface, but made by a keyframe that saw it far less sharply
 
 
@@ -43,12 +43,12 @@ def classify_visibility(scene: Scene, view: View, world_from_camera: Pose) -> Vi
     rows, (gaussians, anchors, *_) = scene.visible(world_from_camera, view.camera, view.horizon)
     relative = poses.invert(world_from_camera) @ scene.world_from_anchors
     means, anchor_of, depth = (x.cpu().numpy() for x in (gaussians[:, MEAN], anchors, view.depth))
-    findings = _judge(means, anchor_of, relative, view.camera.intrinsics, depth)
-    return Visibility(*(rows[upload(np.flatnonzero(each), rows.device)] for each in findings))
+    masks = _classify(means, anchor_of, relative, view.camera.intrinsics, depth)
+    return Visibility(*(rows[upload(np.flatnonzero(each), rows.device)] for each in masks))
 
 
 @kernel
-def _judge(
+def _classify(
     means: Float32,
     anchors: Indices,
     camera_from_anchors: Pose,
@@ -64,7 +64,13 @@ def _judge(
         if not (z > NEAR_PLANE and 0 <= u < width and 0 <= v < height):
             continue
         on_surface, floating = False, True
-        for du, dv in (0, 0), (_REACH, 0), (-_REACH, 0), (0, _REACH), (0, -_REACH):
+        for du, dv in (
+            (0, 0),
+            (_EDGE_MARGIN, 0),
+            (-_EDGE_MARGIN, 0),
+            (0, _EDGE_MARGIN),
+            (0, -_EDGE_MARGIN),
+        ):
             gap = (
                 depth[min(max(int(v) + dv, 0), height - 1), min(max(int(u) + du, 0), width - 1)] - z
             )

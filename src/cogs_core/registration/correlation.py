@@ -1,4 +1,4 @@
-"""Whether two aligned views show the same texture. Geometry alone fits any corner to any other."""
+"""Normalised cross-correlation of two aligned views, which tells apart places of equal shape."""
 
 from typing import NamedTuple
 
@@ -12,14 +12,14 @@ from cogs_core.geometry.poses import Pose
 from cogs_core.registration.pyramid import INTENSITY, INVERSE_DEPTH, Level
 
 _GATE = 0.05  # relative difference in depth
-_DETAIL = 3.0  # pixels; shading coarser than this does not count
+_SHADING_SIGMA = 3.0  # pixels; sigma of the high-pass filter that removes shading
 
 
 class CrossCorrelation(NamedTuple):
-    """Of the detail on the surfaces that both views show."""
+    """Of the high-pass filtered intensity, over the surfaces that both views show."""
 
     correlation: float
-    contrast: float  # RMS intensity, in the plainer view
+    contrast: float  # RMS intensity, in the view with less texture
 
 
 class SharedDetail(NamedTuple):
@@ -47,18 +47,18 @@ def shared_detail(
         np.nan_to_num(x, nan=-1).clip(-1, 1e4).astype(np.float32)
         for x in target.camera.project(points)
     ]
-    planes = np.ascontiguousarray(target.pixels[..., [INVERSE_DEPTH, INTENSITY]])
-    warped = cv2.remap(planes, there[0], there[1], cv2.INTER_LINEAR)
+    channels = np.ascontiguousarray(target.pixels[..., [INVERSE_DEPTH, INTENSITY]])
+    warped = cv2.remap(channels, there[0], there[1], cv2.INTER_LINEAR)
     offset = surface_offset(points[..., 2], warped[..., 0])
-    meets = is_on_surface(offset, gate) & (warped[..., 0] > 0)
-    shared = meets.astype(np.float32)
+    on_surface = is_on_surface(offset, gate) & (warped[..., 0] > 0)
+    shared = on_surface.astype(np.float32)
 
     def blur(image: Array, sigma: float) -> Array:
         weight = cv2.GaussianBlur(shared, (0, 0), sigma) + 1e-6
         return np.asarray(cv2.GaussianBlur(image * shared, (0, 0), sigma) / weight)
 
     a, b = (
-        ((blur(image, 0.8) - blur(image, _DETAIL)) * shared)
+        ((blur(image, 0.8) - blur(image, _SHADING_SIGMA)) * shared)
         for image in (source.pixels[..., INTENSITY], np.nan_to_num(warped[..., 1]))
     )
-    return SharedDetail(meets, a, b)
+    return SharedDetail(on_surface, a, b)

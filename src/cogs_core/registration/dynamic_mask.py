@@ -1,4 +1,4 @@
-"""Finding what moved: a thing that stands where other views looked through empty space."""
+"""The dynamic mask: pixels whose points lie where other views measured free space."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -14,12 +14,13 @@ from cogs_core.geometry.poses import Pose
 from cogs_core.registration.pyramid import INVERSE_DEPTH, Pyramid
 
 _LEVEL = 2
-_SAME, _CLEAR = 0.05, 0.1  # relative depth: of one surface, and of a gap that no drift explains
+_SAME, _CLEAR = 0.05, 0.1  # relative depth: within one surface, and beyond any pose drift
+_SEEN_AGAIN_VOTE = 0.4  # under 1, since a slow object is still in place in the next view
 _BLOB, _MARGIN = np.ones((3, 3), np.uint8), np.ones((5, 5), np.uint8)  # in pixels of the level
 
 
 class CoarseDepth(NamedTuple):
-    """The little that is needed of a view to tell what moved."""
+    """A view's depth at the low resolution at which dynamic pixels are found."""
 
     camera: Camera
     inverse_depth: Float32  # [H, W]; 0 where unknown
@@ -29,13 +30,15 @@ class CoarseDepth(NamedTuple):
     def of(cls, pyramid: Pyramid) -> "CoarseDepth":
         camera, pixels = pyramid.levels[_LEVEL]
         inverse_depth = np.nan_to_num(pixels[..., INVERSE_DEPTH])
-        # Edges and thin things have no depth at this size, so a hole may hide something near.
-        whole = cv2.erode(inverse_depth, _BLOB) > 0
-        return cls(camera, inverse_depth, np.where(whole, cv2.dilate(inverse_depth, _BLOB), np.nan))
+        # Edges and thin objects have no depth at this resolution, so a hole may hide a surface.
+        no_holes = cv2.erode(inverse_depth, _BLOB) > 0
+        return cls(
+            camera, inverse_depth, np.where(no_holes, cv2.dilate(inverse_depth, _BLOB), np.nan)
+        )
 
 
 def find_dynamic_pixels(view: CoarseDepth, neighbours: Iterable[tuple[CoarseDepth, Pose]]) -> Mask:
-    """Return the view's pixels [H, W] that moved. Each witness comes with `witness_from_view`."""
+    """Return the dynamic mask [H, W]. Each neighbour comes with `neighbour_from_view`."""
     v, u = np.nonzero(view.inverse_depth)
     points = view.camera.unproject(u, v, 1 / view.inverse_depth[v, u])
     votes = np.zeros(len(points))
@@ -45,8 +48,7 @@ def find_dynamic_pixels(view: CoarseDepth, neighbours: Iterable[tuple[CoarseDept
         pixels, depth = neighbour.camera.nearest_pixels(moved[inside]), moved[inside, 2]
         in_free_space = is_in_front(surface_offset(depth, neighbour.nearest[pixels]), _CLEAR)
         seen_again = is_on_surface(surface_offset(depth, neighbour.inverse_depth[pixels]), _SAME)
-        # What moves slowly is still there in the next view, so seeing it again counts for less.
-        votes[inside] += in_free_space - 0.4 * seen_again
+        votes[inside] += in_free_space - _SEEN_AGAIN_VOTE * seen_again
     moving = np.zeros(view.inverse_depth.shape, np.uint8)
     moving[v, u] = votes > 0
     return cv2.dilate(cv2.morphologyEx(moving, cv2.MORPH_OPEN, _BLOB), _MARGIN) > 0
@@ -58,11 +60,11 @@ def enlarge(mask: Mask, like: Array) -> Mask:
     return cv2.resize(mask.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT) > 0
 
 
-def without_pixels(pyramid: Pyramid, dynamic_mask: Mask) -> Pyramid:
-    """Return a surface that has no depth where something moved."""
-    if not dynamic_mask.any():
+def without_pixels(pyramid: Pyramid, mask: Mask) -> Pyramid:
+    """Return the pyramid with its depth removed under a mask [H, W] of any resolution."""
+    if not mask.any():
         return pyramid
     levels = tuple(level._replace(pixels=level.pixels.copy()) for level in pyramid.levels)
     for _, pixels in levels:
-        pixels[enlarge(dynamic_mask, pixels), INVERSE_DEPTH] = np.nan
+        pixels[enlarge(mask, pixels), INVERSE_DEPTH] = np.nan
     return Pyramid(levels)

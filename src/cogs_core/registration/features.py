@@ -14,7 +14,7 @@ from cogs_core.registration.rectification import Warp, rectified_views
 
 _MAX_FEATURES = 800
 _RATIO = 0.9  # of the best descriptor distance to the second best
-_SAME_SPOT = 0.04  # metres
+_SAME_POINT = 0.04  # metres
 _SAMPLES, _HYPOTHESES = 4000, 200
 _MIN_INLIERS = 8
 
@@ -25,7 +25,7 @@ class Features(NamedTuple):
 
 
 def detect_features(pyramid: Pyramid, rectify_planes: bool = True) -> Features:
-    """Detect SIFT in the image and, for wide baselines, in head-on views of its slanted planes."""
+    """Detect SIFT in the image and, for wide baselines, in rectified views of slanted planes."""
     camera, pixels = pyramid.levels[0]
     gray = np.rint(pixels[..., INTENSITY] * 255).astype(np.uint8)
     known = np.isfinite(pixels[..., INVERSE_DEPTH])
@@ -67,9 +67,9 @@ def match_features(source: Features, target: Features) -> tuple[Float64, Float64
         target.points[best[mutual]],
         similarity[mutual],
     )
-    # One spot may be described in several views, and is no rival to itself.
-    rivals = cdist(theirs, target.points) > _SAME_SPOT
-    first, second = similarity.max(axis=1), similarity.max(axis=1, where=rivals, initial=0)
+    # One point may have a descriptor in several rectified views, so the ratio test skips it.
+    elsewhere = cdist(theirs, target.points) > _SAME_POINT
+    first, second = similarity.max(axis=1), similarity.max(axis=1, where=elsewhere, initial=0)
     distinct = 1 - first < _RATIO**2 * (1 - second)
     return ours[distinct], theirs[distinct]
 
@@ -80,7 +80,7 @@ def ransac(source: Float64, target: Float64) -> Pose | None:
         return None
     tolerance = 0.02 + 0.01 * (source[:, 2] + target[:, 2])  # metres
     triples = np.random.default_rng(0).integers(len(source), size=(_SAMPLES, 3))
-    # A rigid motion keeps a triangle's sides, which is cheaper to check than a fit.
+    # A rigid motion preserves a triangle's side lengths, which is cheaper to check than a fit.
     sides, other_sides = (
         np.linalg.norm(points[triples] - points[np.roll(triples, 1, axis=1)], axis=2)
         for points in (source, target)
@@ -89,8 +89,8 @@ def ransac(source: Float64, target: Float64) -> Pose | None:
     triples = triples[rigid.all(axis=1)][:_HYPOTHESES]
     if len(triples) == 0:
         return None
-    guesses = poses.fit_rigid(target[triples], source[triples])
-    moved = source @ guesses[:, :3, :3].swapaxes(1, 2) + guesses[:, None, :3, 3]
+    hypotheses = poses.fit_rigid(target[triples], source[triples])
+    moved = source @ hypotheses[:, :3, :3].swapaxes(1, 2) + hypotheses[:, None, :3, 3]
     agreeing = np.linalg.norm(moved - target, axis=2) < tolerance
     inliers = agreeing[agreeing.sum(axis=1).argmax()]
     if inliers.sum() < _MIN_INLIERS:

@@ -1,7 +1,7 @@
 """A frame prepared for alignment: a pyramid of depth, normals, intensity and its gradient.
 
 Depth is kept as its inverse, in which planes are linear and stereo noise is the same everywhere.
-Averaging and interpolating it therefore bends no wall.
+Averaging and interpolating it therefore keeps planes flat.
 """
 
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ CHANNELS = 8  # so that one SIMD load reads a pixel
 LEVELS = 4
 _MAX_PIXELS = 120_000  # of the finest level; larger images are halved until they fit
 _NORMAL_LEVEL = 2  # on finer levels, noise would swamp the slope between neighbours
-_MAX_SLOPE = 8.0  # depth over width of a surface that still counts as unbroken
+_MAX_SLOPE = 8.0  # largest change of depth per unit of width on a continuous surface
 _NOISE_STEP = 0.02  # relative change of depth between neighbours that noise explains
 
 
@@ -42,7 +42,7 @@ class Level(NamedTuple):
 
 
 class ImagePair(NamedTuple):
-    """What a level is made from."""
+    """Intensity and inverse depth at one resolution, from which a level is built."""
 
     camera: Camera
     intensity: Float32  # [H, W]
@@ -118,17 +118,17 @@ def _halve(intensity: Float32, inverse_depth: Float32, focal: float) -> tuple[Fl
     zero, one, least = np.float32(0), np.float32(1), np.float32(1 - _max_step(focal))
     for v in range(shape[0]):
         for u in range(shape[1]):
-            light = total = count = nearest = zero
+            brightness = total = count = nearest = zero
             farthest = np.float32(np.inf)
             for i in range(4):
-                light += np.float32(intensity[2 * v + i // 2, 2 * u + i % 2])
+                brightness += np.float32(intensity[2 * v + i // 2, 2 * u + i % 2])
                 value = inverse_depth[2 * v + i // 2, 2 * u + i % 2]
                 total, count = total + value, count + (one if value > 0 else zero)
                 nearest = value if value > nearest else nearest
                 farthest = value if (value > 0) & (value < farthest) else farthest
-            small_intensity[v, u] = light * np.float32(0.25)
-            unbroken = (count > one) & (farthest > least * nearest)
-            small_inverse[v, u] = total / count if unbroken else zero
+            small_intensity[v, u] = brightness * np.float32(0.25)
+            continuous = (count > one) & (farthest > least * nearest)
+            small_inverse[v, u] = total / count if continuous else zero
     return small_intensity, small_inverse
 
 

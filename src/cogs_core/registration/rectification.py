@@ -1,7 +1,7 @@
-"""Head-on views of a keyframe's planes.
+"""Plane rectification: fronto-parallel views of a keyframe's planes.
 
-Local features fail past some 40 degrees of viewpoint. Turning the camera to face a plane is a
-homography, after which the plane looks the same from anywhere, up to scale and rotation.
+Local features fail beyond about 40 degrees of viewpoint change. Rotating the camera to face a plane
+is a homography, after which the plane looks the same from anywhere, up to scale and rotation.
 """
 
 from collections.abc import Iterator

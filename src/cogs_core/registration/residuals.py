@@ -1,9 +1,9 @@
 """The dense alignment kernel: normal equations of G-ICP and photometric residuals.
 
-Each source pixel is projected into the target and paired with the surface there. G-ICP weighs
-their difference by the sum of two flat covariances. Of that sum's three axes only the mean normal
-is kept, since projective association says nothing about the other two. Its variance is the depth
-noise, plus a part that grows as the two planes disagree.
+Each source pixel is projected into the target and paired with the surface there. G-ICP weights
+their difference by the sum of two planar covariances. Only the component along the mean normal is
+kept, since projective association does not constrain the other two. Its variance is the depth
+noise, plus a term that grows with the angle between the normals.
 """
 
 from typing import NamedTuple
@@ -27,12 +27,12 @@ from cogs_core.registration.pyramid import (
     Level,
 )
 
-_STUDENT = 4.0  # degrees of freedom of the residuals' t-distribution
+_STUDENT_DOF = 4.0  # degrees of freedom of the residuals' t-distribution
 _NEAR_NOISE = 0.5  # m^2; depth noise is proportional to this plus the range squared
 _PLANE_SPREAD = 10.0  # variance along a plane, relative to that across it
 _EDGE_NOISE = 20.0**2  # intensity noise doubles its variance at a gradient of 1/20 per pixel
 _SATURATED = 0.98
-_NEAREST = 1e-3  # metres
+_NEAR_PLANE = 1e-3  # metres
 
 
 class Noise(NamedTuple):
@@ -43,10 +43,10 @@ class Noise(NamedTuple):
 
 
 class Counts(NamedTuple):
-    """What became of the source's sampled pixels. Each count is part of the one before it."""
+    """Numbers of the source's sampled pixels. Each of the first four includes the later ones."""
 
     sampled: float  # have depth
-    compared: float  # land on depth in the target
+    compared: float  # project onto a target pixel that has depth
     unhidden: float  # lie on or in front of the target's surface
     matched: float  # lie on it
     geometric: float  # of the matched, those with a G-ICP residual
@@ -106,32 +106,32 @@ def _accumulate(
     translation = pose[0, 3], pose[1, 3], pose[2, 3]
     width, steps = source.shape[1], stride * lanes.pack(0, 1, 2, 3, 4, 5, 6, 7)
     sums = np.zeros((2, WIDTH, WIDTH, WIDTH), np.float32)  # each lane sums its own pixels
-    # These count, in each lane, by adding flags that are 1 or 0.
+    # Per-lane counters, which add up flags of 1 or 0.
     sampled = compared = unhidden = matched = geometric = photometric = lanes.broadcast(0)
     for row in range(phase // stride % stride, source.shape[0], stride):
         for first in range((phase + row // stride) % stride, width, WIDTH * stride):
-            here, column = _pixels(source, row, first, stride), first + steps
-            known = where(column < width, _flag(here[INVERSE_DEPTH] > 0), 0)
-            depth = where(known > 0, 1 / here[INVERSE_DEPTH], 0)
+            ours, column = _pixels(source, row, first, stride), first + steps
+            known = where(column < width, _flag(ours[INVERSE_DEPTH] > 0), 0)
+            depth = where(known > 0, 1 / ours[INVERSE_DEPTH], 0)
             ray = (column - source_cx) / source_fx, (row - source_cy) / source_fy, 1.0
             point = scale(ray, depth)
             moved = x, y, z = add(rotate(rotation, point), translation)
-            inverse_z = 1 / lanes.maximum(z, _NEAREST)
+            inverse_z = 1 / lanes.maximum(z, _NEAR_PLANE)
             u, v = fx * x * inverse_z + cx, fy * y * inverse_z + cy
-            room = lanes.minimum(target.shape[1] - 1 - u, target.shape[0] - 1 - v)
-            room = lanes.minimum(room, z - _NEAREST)
-            lands = where(lanes.minimum(u, v) < 0, 0, where(room > 0, known, 0))
-            there = _interpolate(target, where(lands > 0, u, 0), where(lands > 0, v, 0))
-            offset = surface_offset(z, there[INVERSE_DEPTH])
-            measured = where(offset > -2, lands, 0)  # NaN fails the comparison
-            meets = where(is_on_surface(offset, gate), lands, 0)
-            sampled, compared, matched = sampled + known, compared + measured, matched + meets
+            margin = lanes.minimum(target.shape[1] - 1 - u, target.shape[0] - 1 - v)
+            margin = lanes.minimum(margin, z - _NEAR_PLANE)
+            in_view = where(lanes.minimum(u, v) < 0, 0, where(margin > 0, known, 0))
+            theirs = _interpolate(target, where(in_view > 0, u, 0), where(in_view > 0, v, 0))
+            offset = surface_offset(z, theirs[INVERSE_DEPTH])
+            measured = where(offset > -2, in_view, 0)  # NaN fails the comparison
+            on_surface = where(is_on_surface(offset, gate), in_view, 0)
+            sampled, compared, matched = sampled + known, compared + measured, matched + on_surface
             unhidden += where(is_behind(offset, gate), 0, measured)
 
-            normal = here[NORMAL], here[NORMAL + 1], here[NORMAL + 2]
-            other = unrotate(rotation, (there[NORMAL], there[NORMAL + 1], there[NORMAL + 2]))
+            normal = ours[NORMAL], ours[NORMAL + 1], ours[NORMAL + 2]
+            other = unrotate(rotation, (theirs[NORMAL], theirs[NORMAL + 1], theirs[NORMAL + 2]))
             agreement = dot(normal, other)
-            used = where(agreement > 0, meets, 0)
+            used = where(agreement > 0, on_surface, 0)
             mean_normal = scale(add(normal, other), 0.5)
             distance = dot(mean_normal, unrotate(rotation, moved)) * offset / (offset + 1)
             near, far = _NEAR_NOISE + depth * depth, _NEAR_NOISE + z * z
@@ -140,16 +140,16 @@ def _accumulate(
             _add_row(sums, 0, used, point, mean_normal, distance, 0 * used, weight)
             geometric += used
 
-            intensity, seen = here[INTENSITY], there[INTENSITY]
-            used = where(lanes.maximum(intensity, seen) < _SATURATED, meets, 0)
-            du, dv = there[GRADIENT], there[GRADIENT + 1]
+            intensity, warped = ours[INTENSITY], theirs[INTENSITY]
+            used = where(lanes.maximum(intensity, warped) < _SATURATED, on_surface, 0)
+            du, dv = theirs[GRADIENT], theirs[GRADIENT + 1]
             slope = scale((fx * du, fy * dv, (-fx * du * x - fy * dv * y) * inverse_z), inverse_z)
-            difference = seen - gain * intensity
+            difference = warped - gain * intensity
             weight = _weight(difference, 1 + _EDGE_NOISE * (du * du + dv * dv), intensity_noise)
             _add_row(sums, 1, used, point, unrotate(rotation, slope), difference, intensity, weight)
             photometric += used
     counts = _count(sampled), _count(compared), _count(unhidden), _count(matched)
-    return _gathered(sums), (*counts, _count(geometric), _count(photometric))
+    return _sum_lanes(sums), (*counts, _count(geometric), _count(photometric))
 
 
 @inline
@@ -169,7 +169,7 @@ def _count(flags: Lanes) -> int:
 
 @inline
 def _pixels(pixels: Float32, row: int, first: int, stride: int) -> tuple[Lanes, ...]:
-    """Return each channel of eight pixels; past the end of the line, the last one repeats."""
+    """Return each channel of eight pixels; past the end of the row, the last one repeats."""
     start, last = row * pixels.shape[1] + first, (row + 1) * pixels.shape[1] - 1
     return lanes.transpose(  # type: ignore[no-any-return]
         _pixel(pixels, start, last), _pixel(pixels, start + stride, last),
@@ -186,18 +186,20 @@ def _pixel(pixels: Float32, index: int, last: int) -> Lanes:
 
 @inline
 def _interpolate(pixels: Float32, u: Lanes, v: Lanes) -> tuple[Lanes, ...]:
-    """Return each channel at eight points between pixels."""
+    """Return each channel at eight sub-pixel positions, interpolated bilinearly."""
     column, row = lanes.floor(u), lanes.floor(v)
     at = row * pixels.shape[1] + column, u - column, v - row
     return lanes.transpose(  # type: ignore[no-any-return]
-        _mix(pixels, at, 0), _mix(pixels, at, 1), _mix(pixels, at, 2), _mix(pixels, at, 3),
-        _mix(pixels, at, 4), _mix(pixels, at, 5), _mix(pixels, at, 6), _mix(pixels, at, 7),
+        _bilinear(pixels, at, 0), _bilinear(pixels, at, 1),
+        _bilinear(pixels, at, 2), _bilinear(pixels, at, 3),
+        _bilinear(pixels, at, 4), _bilinear(pixels, at, 5),
+        _bilinear(pixels, at, 6), _bilinear(pixels, at, 7),
     )  # fmt: skip
 
 
 @inline
-def _mix(pixels: Float32, places: Vector, i: int) -> Lanes:
-    """Return all channels at one of eight places: a pixel's index, and how far across and down."""
+def _bilinear(pixels: Float32, places: Vector, i: int) -> Lanes:
+    """Interpolate all channels at lane `i` of `places`: a pixel index and fractions of u and v."""
     at, across, down = int(lane(places[0], i)) * CHANNELS, lane(places[1], i), lane(places[2], i)
     under = at + pixels.shape[1] * CHANNELS
     upper, lower = lanes.load(pixels, at), lanes.load(pixels, under)
@@ -208,7 +210,7 @@ def _mix(pixels: Float32, places: Vector, i: int) -> Lanes:
 
 @inline
 def _weight(residual: Lanes, variance: Lanes, noise: float) -> Lanes:
-    return (_STUDENT + 1) / (_STUDENT * variance + residual * residual * (1 / noise**2))
+    return (_STUDENT_DOF + 1) / (_STUDENT_DOF * variance + residual * residual * (1 / noise**2))
 
 
 @inline
@@ -222,7 +224,7 @@ def _add_row(
     extra: Lanes,
     weight: Lanes,
 ) -> None:
-    """Add residuals that change by `slope` as the source's `point` moves. The unused may be NaN."""
+    """Add residuals whose gradient by the source's `point` is `slope`. Unused lanes may be NaN."""
     keep = used > 0
     slope = where(keep, slope[0], 0), where(keep, slope[1], 0), where(keep, slope[2], 0)
     row = (*cross(point, slope), *slope, where(keep, residual, 0), extra)
@@ -235,7 +237,7 @@ def _add_row(
 
 
 @kernel
-def _gathered(sums: Float32) -> Float64:
+def _sum_lanes(sums: Float32) -> Float64:
     """Add up the lanes, and fill in the upper triangles."""
     whole = np.empty((2, WIDTH, WIDTH))
     for term in range(2):

@@ -1,4 +1,4 @@
-"""No silence: whatever is wrong goes to the log and to /diagnostics, with its remedy."""
+"""Reporting a node's problems, each with its remedy, to the log and to /diagnostics."""
 
 import socket
 import time
@@ -78,7 +78,7 @@ class Health:
 
 
 class Recent:
-    """A problem that shows itself in events, and is over once they have stopped for a while."""
+    """A problem that is reported until some seconds after its last occurrence."""
 
     def __init__(self, seconds: float = GRACE) -> None:
         self._seconds, self._last = seconds, (-seconds, Problem(""))

@@ -27,7 +27,7 @@ def stamp_of(message: Message) -> float:
 
 
 def nanoseconds_of(stamp: float) -> int:
-    """Round to the microsecond, which is all that a float holds of today's date."""
+    """Round to the microsecond, which is a float64's precision at present Unix times."""
     return round(stamp * 1e6) * 1000
 
 

@@ -25,7 +25,7 @@ def imu_obstacle() -> str | None:
                 if not os.access(path, os.R_OK | os.W_OK):
                     return f"This user may not open {path}."
         return None
-    # The driver waits for a camera that is plugged in later, so the rules must tell.
+    # The driver waits for a camera that is plugged in later, so check the udev rules instead.
     folders = "etc", "run", "usr/lib"
     rules = (list(_ROOT.glob(f"{folder}/udev/rules.d/*realsense*.rules")) for folder in folders)
     return None if os.geteuid() == 0 or any(rules) else "RealSense's udev rules are not installed."

@@ -16,7 +16,7 @@ class Pairer:
 
     def __init__(self, tolerance: float = MAX_DEPTH_OFFSET) -> None:
         self._tolerance = tolerance
-        self.unpaired = 0  # colour images that were given up
+        self.unpaired = 0  # colour images that were dropped for lack of depth
         self._colors: deque[Message] = deque(maxlen=_KEPT)
         self._depths: deque[Message] = deque(maxlen=_KEPT)
         self._last = [0.0, 0.0]  # stamps of colour and depth
@@ -31,7 +31,7 @@ class Pairer:
             while other and stamp_of(other[0]) > stamp_of(message) + _SKEW:
                 other.popleft()
         elif stamp_of(message) == before and self._depths and self._depths[0] is self._used:
-            self._depths.popleft()  # stamps that repeat leave only the order to go by
+            self._depths.popleft()  # with repeated stamps, pair in order of arrival
         stream.append(message)
         return list(self._pairs())
 

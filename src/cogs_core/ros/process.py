@@ -1,4 +1,4 @@
-"""The life of a node's process: start, background threads, and an orderly end."""
+"""A node's process: start-up, background threads and orderly shutdown."""
 
 import os
 import signal
@@ -59,7 +59,7 @@ class Process:
 
     def _stop(self, number: int, frame: object) -> None:
         self.running = False
-        signal.signal(signal.SIGINT, signal.default_int_handler)  # a second one does not wait
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a second Ctrl-C stops at once
 
 
 def executor_of(node: Node) -> SingleThreadedExecutor:

@@ -50,11 +50,11 @@ class ExclusiveBroadcaster:
         """Stop reading /tf after `watch` seconds, if given, unless there is a conflict."""
         self._node, self._parent, self._child = node, parent, child
         self._broadcaster, self._start = tf2_ros.TransformBroadcaster(node), time.monotonic()
-        self._sent: deque[TransformStamped] = deque(maxlen=2 * _QUEUE)  # to know their echoes
+        self._sent: deque[TransformStamped] = deque(maxlen=2 * _QUEUE)  # to recognise our own
         self._static: Conflict | None = None
-        self._dynamic: tuple[float, Conflict] | None = None  # with the time it was last heard
-        node.create_subscription(TFMessage, "/tf_static", self._hear_static, _STATIC)
-        self._subscription = node.create_subscription(TFMessage, "/tf", self._hear, _QUEUE)
+        self._dynamic: tuple[float, Conflict] | None = None  # with the time it was last received
+        node.create_subscription(TFMessage, "/tf_static", self._on_static, _STATIC)
+        self._subscription = node.create_subscription(TFMessage, "/tf", self._on_dynamic, _QUEUE)
         if watch is not None:
             every(node, watch, self._stop_watching)
 
@@ -70,11 +70,11 @@ class ExclusiveBroadcaster:
             self._sent.appendleft(_stamped(stamp, self._parent, self._child, parent_from_child))
             self._broadcaster.sendTransform([self._sent[0]])
 
-    def _hear(self, message: TFMessage) -> None:
+    def _on_dynamic(self, message: TFMessage) -> None:
         if (parent := self._other_parent(message)) is not None:
             self._dynamic = time.monotonic(), Conflict(parent, is_static=False)
 
-    def _hear_static(self, message: TFMessage) -> None:
+    def _on_static(self, message: TFMessage) -> None:
         if (parent := self._other_parent(message)) is not None:
             self._static = Conflict(parent, is_static=True)
 

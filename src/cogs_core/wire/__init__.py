@@ -1,1 +1,1 @@
-"""What robots send, and its bytes. docs/formats.md describes them."""
+"""The messages that robots send, and their encoding. docs/formats.md describes them."""

@@ -1,4 +1,4 @@
-"""What a message must be, beyond well formed, before the server stores it."""
+"""Validation of decoded messages, before the server stores them."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _MAX_READOUT = 0.1  # seconds
 
 
 def check_message(message: Message) -> None:
-    """Raise `InputError` if it could mislead the server, or exhaust it."""
+    """Raise `InputError` if a value is implausible, or would exhaust the server's memory."""
     check_robot_name(message.segment.robot)
     match message:
         case KeyframeMessage():

@@ -1,7 +1,7 @@
-"""Getting messages across a poor link: in small chunks, acknowledged and resent.
+"""Reliable delivery over a lossy link: small chunks, acknowledged and retransmitted.
 
 A message is cut into cells that fit a datagram, and a chunk is a run of cells. The reliability of
-DDS is not used, since its repairs swamp a slow link.
+DDS is not used, since its retransmissions saturate a slow link.
 """
 
 from collections import deque
@@ -17,29 +17,30 @@ from cogs_core.wire.pacing import MAX_RUN, Pacing
 CELL = 1024  # bytes
 MAX_CELLS = 1 << 16  # in a message, which makes 64 MiB
 _HELD_CELLS = 8 * MAX_CELLS  # of unfinished messages, from all senders together
-_SENDERS, _REMEMBERED = 1024, 256  # that the receiver knows, and past messages or chunks of each
+_SENDERS = 1024  # that the receiver keeps track of
+_HISTORY = 256  # stored messages, or lost chunks, that are remembered for each sender
 _REORDERING = 0.05  # seconds by which a chunk may be overtaken without being lost
 
 
 class Chunk(NamedTuple):
-    serial: int  # counts all that a sender sends, repeats too
+    serial: int  # sequence number; a retransmission gets a new one
     message: int
     position: int  # of its first cell
     total: int  # cells in the message
     data: bytes
 
 
-HEARTBEAT = Chunk(2**32 - 1, 2**32 - 1, 0, 0, b"")  # asks only for an answer
+HEARTBEAT = Chunk(2**32 - 1, 2**32 - 1, 0, 0, b"")  # asks only for an acknowledgement
 
 
-class _Flight(NamedTuple):
+class _InFlight(NamedTuple):
     message: int
     cells: range
     sent_at: float
 
 
 class Sender:
-    """Sends what `fetch` returns, and keeps each message until the other side has settled it."""
+    """Sends what `fetch` returns, and keeps each message until it is settled: stored or refused."""
 
     def __init__(self, fetch: Callable[[], bytes | None]) -> None:
         self._fetch, self._pacing = fetch, Pacing()
@@ -47,9 +48,10 @@ class Sender:
         self._unsettled: dict[int, bytes] = {}
         self._unconfirmed: dict[int, int] = {}  # cells, by message
         self._queue: deque[tuple[int, range]] = deque()
-        self._flights: dict[int, _Flight] = {}  # by serial, oldest first
-        self._recalled = LRUCache[int, float](_REMEMBERED)  # when those taken for lost were sent
-        self._flying, self._answered_up_to = 0, 0.0  # cells, and a time of sending
+        self._in_flight: dict[int, _InFlight] = {}  # by serial, oldest first
+        self._lost = LRUCache[int, float](_HISTORY)  # send times of presumed losses, by serial
+        self._cells_in_flight = 0
+        self._acked_up_to = 0.0  # send time of the newest acknowledged chunk
 
     @property
     def is_idle(self) -> bool:
@@ -57,9 +59,9 @@ class Sender:
 
     def due(self, now: float) -> list[Chunk]:
         """Return the chunks to send at a time in seconds."""
-        self._recall_lost(now)
+        self._requeue_lost(now)
         chunks = []
-        while self._flying < self._pacing.window and (self._queue or self._admit()):
+        while self._cells_in_flight < self._pacing.window and (self._queue or self._admit()):
             message, cells = self._queue.popleft()
             if (data := self._unsettled.get(message)) is None:
                 continue
@@ -67,20 +69,20 @@ class Sender:
             if rest:
                 self._queue.appendleft((message, rest))
             self._serial = (self._serial + 1) % HEARTBEAT.serial
-            self._flights[self._serial] = _Flight(message, cells, now)
-            self._flying += len(cells)
+            self._in_flight[self._serial] = _InFlight(message, cells, now)
+            self._cells_in_flight += len(cells)
             part = data[cells.start * CELL : cells.stop * CELL]
             chunks.append(Chunk(self._serial, message, cells.start, _cells_in(data), part))
         return chunks
 
     def acknowledge(self, serial: int, message: int, settled: bool, now: float) -> bytes | None:
-        """Note an answer. Return the message if it has just been settled: stored or refused."""
-        if flight := self._flights.pop(serial, None):
-            self._flying -= len(flight.cells)
-            self._answered_up_to = max(self._answered_up_to, flight.sent_at)
-            self._pacing.note_answer(len(flight.cells), now - flight.sent_at)
-        elif serial in self._recalled:
-            self._pacing.note_delay(now - self._recalled.pop(serial))
+        """Process an acknowledgement. Return the message if it has just been settled."""
+        if flight := self._in_flight.pop(serial, None):
+            self._cells_in_flight -= len(flight.cells)
+            self._acked_up_to = max(self._acked_up_to, flight.sent_at)
+            self._pacing.note_ack(len(flight.cells), now - flight.sent_at)
+        elif serial in self._lost:
+            self._pacing.note_delay(now - self._lost.pop(serial))
         if message not in self._unsettled:
             return None
         if settled:
@@ -91,17 +93,19 @@ class Sender:
             self._enqueue(message)  # the receiver restarted, and lost the first chunks
         return None
 
-    def _recall_lost(self, now: float) -> None:
-        """Queue again what later chunks have overtaken, and what has had no answer for too long."""
-        overtaken, overdue = self._answered_up_to - _REORDERING, now - self._pacing.timeout
+    def _requeue_lost(self, now: float) -> None:
+        """Queue again the chunks that timed out, or that later acknowledged ones overtook."""
+        overtaken, overdue = self._acked_up_to - _REORDERING, now - self._pacing.timeout
         lost = list(
-            takewhile(lambda s: self._flights[s].sent_at < max(overtaken, overdue), self._flights)
+            takewhile(
+                lambda s: self._in_flight[s].sent_at < max(overtaken, overdue), self._in_flight
+            )
         )
-        if lost and self._answered_up_to < self._flights[lost[0]].sent_at:
-            self._pacing.note_silence()
+        if lost and self._acked_up_to < self._in_flight[lost[0]].sent_at:
+            self._pacing.note_timeout()
         for serial in reversed(lost):
-            message, cells, self._recalled[serial] = self._flights.pop(serial)
-            self._flying -= len(cells)
+            message, cells, self._lost[serial] = self._in_flight.pop(serial)
+            self._cells_in_flight -= len(cells)
             self._pacing.note_loss(len(cells))
             self._queue.appendleft((message, cells))
 
@@ -119,14 +123,17 @@ class Sender:
 
 
 class Reassembler:
-    """Puts chunks together, in bounded memory. What it has to forget is sent again."""
+    """Reassembles messages in bounded memory. The sender retransmits any that are evicted."""
 
     def __init__(self) -> None:
         self._partial = LRUCache[tuple[Hashable, int, int], dict[int, bytes]](_HELD_CELLS, len)
         self._stored = LRUCache[Hashable, deque[int]](_SENDERS)
 
     def take(self, sender: Hashable, chunk: Chunk, store: Callable[[bytes], None]) -> bool:
-        """Hand a whole message to `store`, and tell whether it is stored. If that raises, no."""
+        """Add a chunk, and tell whether its message is stored.
+
+        A complete message is passed to `store`. If that raises, it does not count as stored.
+        """
         _, message, position, total, data = chunk
         if not (0 < _cells_in(data) <= min(MAX_RUN, total - position) and total <= MAX_CELLS):
             raise InputError(
@@ -134,7 +141,7 @@ class Reassembler:
                 "install the same release on robots and server."
             )
         stored, key = (
-            self._stored.setdefault(sender, deque(maxlen=_REMEMBERED)),
+            self._stored.setdefault(sender, deque(maxlen=_HISTORY)),
             (sender, message, total),
         )
         if message in stored:

@@ -1,7 +1,8 @@
 """Compact bytes for one keyframe's Gaussians, at about five bytes each.
 
-They are stated as their anchor saw them, rounded to less than refinement's first steps move them,
-differenced down each column, and packed with Zstandard. One byte before that gives their grain.
+Means become a direction and a log depth in the anchor's frame. All columns are quantised more
+finely than refinement's first steps, delta-coded and compressed with Zstandard. The first byte
+gives the angular quantisation step.
 """
 
 import numpy as np
@@ -15,32 +16,32 @@ MAX_GAUSSIANS = 2**21  # one for each 3x3 pixels of the largest image
 _STEPS = per_column(mean=1, log_scale=1 / 2, rotation=1 / 4, logit_opacity=1, color=1 / 32)
 _LARGEST = per_column(mean=1e3, log_scale=20, rotation=2, logit_opacity=20, color=1e3)
 _NEAREST, _MAX_LOG_DEPTH = 0.01, 7  # metres, and the logarithm of a kilometre
-_GRAIN = 0.5  # the step of a direction, over the angle that the typical Gaussian fills
-_DEPTH_GRAINS = 2  # the step of the depth's logarithm
+_ANGULAR_STEP = 0.5  # of the angle that the median Gaussian subtends
+_LOG_DEPTH_STEP = 2  # in angular steps
 _DIRECTION, _DEPTH, _GREEN = slice(0, 2), slice(2, 3), COLOR.start + 1
 _RED_AND_BLUE = [COLOR.start, COLOR.start + 2]
 _DAMAGED = "A submap's Gaussians are damaged. Check its sender."
 
 
 def encode_gaussians(gaussians: Gaussians) -> bytes:
-    seen, depth = gaussians.copy(), np.maximum(gaussians[:, _DEPTH], _NEAREST)
-    seen[:, _DIRECTION] /= depth
-    seen[:, _DEPTH] = np.log(depth)
-    seen[:, LOG_SCALE] -= seen[:, _DEPTH]
-    seen[:, ROTATION] /= np.linalg.norm(seen[:, ROTATION], axis=1, keepdims=True)
-    size = np.exp(np.median(seen[:, LOG_SCALE].max(axis=1))) if len(seen) else 1
-    fineness = int(np.clip(-8 * np.log2(_GRAIN * size), 0, 127))
-    codes = np.rint(seen / _steps(fineness)).astype(np.int32)
+    values, depth = gaussians.copy(), np.maximum(gaussians[:, _DEPTH], _NEAREST)
+    values[:, _DIRECTION] /= depth
+    values[:, _DEPTH] = np.log(depth)
+    values[:, LOG_SCALE] -= values[:, _DEPTH]
+    values[:, ROTATION] /= np.linalg.norm(values[:, ROTATION], axis=1, keepdims=True)
+    size = np.exp(np.median(values[:, LOG_SCALE].max(axis=1))) if len(values) else 1
+    precision = int(np.clip(-8 * np.log2(_ANGULAR_STEP * size), 0, 127))
+    codes = np.rint(values / _steps(precision)).astype(np.int32)
     codes[:, _RED_AND_BLUE] -= codes[:, _GREEN, None]
     differences = np.diff(codes, axis=0, prepend=np.int32(0))
     zigzag = (differences << 1 ^ differences >> 31).astype("<u4", order="C")
     packer = zstandard.ZstdCompressor(1).compressobj(zigzag.nbytes)
-    # A block for each byte of each column, so that each gets its own code.
+    # A block for each byte of each column, so that each gets its own entropy code.
     blocks = [
         packer.compress(plane.tobytes()) + packer.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
         for plane in zigzag.view(np.uint8).T
     ]
-    return b"".join([bytes([fineness]), *blocks, packer.flush()])
+    return b"".join([bytes([precision]), *blocks, packer.flush()])
 
 
 def count_gaussians(data: bytes) -> int:
@@ -74,7 +75,7 @@ def decode_gaussians(data: bytes) -> Gaussians:
     return gaussians
 
 
-def _steps(fineness: int) -> Float32:
-    steps, grain = _STEPS.copy(), 2 ** (-fineness / 8)  # radians
-    steps[_DIRECTION], steps[_DEPTH] = grain, _DEPTH_GRAINS * grain
+def _steps(precision: int) -> Float32:
+    steps, angle = _STEPS.copy(), 2 ** (-precision / 8)  # radians
+    steps[_DIRECTION], steps[_DEPTH] = angle, _LOG_DEPTH_STEP * angle
     return steps

@@ -11,12 +11,13 @@ from cogs_core.arrays import Array, Bytes, Float32, Mask
 from cogs_core.errors import InputError
 
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 93, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
-_FAITHFUL = 41.0  # dB; an image that keeps less at half the colour resolution gets all of it
+_MIN_PSNR = 41.0  # dB; under this, an image is encoded without chroma subsampling
 _PNG = [cv2.IMWRITE_PNG_COMPRESSION, 5]
 # Depth is coded by its logarithm, so that steps grow with range, as the sensor's noise does.
 _DEPTH_STEP, _DEPTH_AT_ZERO = 1 / 2048, 0.05
-_COARSEST, _EDGE = 16, 48  # steps: that codes are rounded to at most, and that no noise reaches
-_NOISES = 3.0  # what codes are rounded to, in mean second differences
+_COARSEST = 16  # steps; the largest multiple that codes are rounded to
+_EDGE = 48  # steps; a larger second difference is a depth edge, not noise
+_ROUNDING = 3.0  # the multiple that codes are rounded to, over their mean second difference
 
 
 def encode_color(color: Bytes) -> bytes:
@@ -24,7 +25,7 @@ def encode_color(color: Bytes) -> bytes:
     for sampling in cv2.IMWRITE_JPEG_SAMPLING_FACTOR_420, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444:
         options = [*_JPEG, cv2.IMWRITE_JPEG_SAMPLING_FACTOR, sampling]
         data = cv2.imencode(".jpg", bgr, options)[1].tobytes()
-        if cv2.PSNR(decode_color(data), color) > _FAITHFUL:
+        if cv2.PSNR(decode_color(data), color) > _MIN_PSNR:
             break
     return data
 
@@ -36,9 +37,9 @@ def decode_color(data: bytes) -> Bytes:
 def encode_depth(depth: Float32) -> bytes:
     codes = np.log(np.maximum(depth / _DEPTH_AT_ZERO, 1)) / _DEPTH_STEP
     # Rounding that stays under the sensor's own noise loses nothing.
-    bends = abs(np.diff(codes[::4], 2))[codes[::4, 1:-1] > 0]
-    noise = bends.sum(where=bends < _EDGE) / max(bends.size, 1)
-    multiple = 2 ** int(np.log2(np.clip(_NOISES * noise, 1, _COARSEST)))
+    curvature = abs(np.diff(codes[::4], 2))[codes[::4, 1:-1] > 0]
+    noise = curvature.sum(where=curvature < _EDGE) / max(curvature.size, 1)
+    multiple = 2 ** int(np.log2(np.clip(_ROUNDING * noise, 1, _COARSEST)))
     rounded = (codes / multiple).round().astype(np.uint16) * multiple
     return cv2.imencode(".png", rounded, _PNG)[1].tobytes()
 

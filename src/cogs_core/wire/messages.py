@@ -21,7 +21,7 @@ RobotName = Annotated[str, Meta(pattern=r"\A[^./\\\x00-\x1f][^/\\\x00-\x1f]*\Z",
 
 
 class SegmentId(Struct, frozen=True, array_like=True):
-    """A stretch of unbroken tracking. Keyframes and submaps are numbered within it."""
+    """A period of uninterrupted tracking. Keyframes and submaps are numbered within it."""
 
     robot: RobotName
     session: Annotated[str, Meta(max_length=64)]  # random, new with each start of the agent
@@ -29,11 +29,11 @@ class SegmentId(Struct, frozen=True, array_like=True):
 
 
 class OdometryPriors(Struct, frozen=True, array_like=True):
-    """How a keyframe lies in its robot's own frames."""
+    """A keyframe's odometry and gravity priors."""
 
     odom_frame: Annotated[str, Meta(pattern=r"\A[^\x00-\x1f]+\Z", max_length=256)]
     odom_from_camera: TumPose
-    odom_is_external: bool  # as wheel odometry is, which holds while tracking is lost
+    odom_is_external: bool  # such as wheel odometry, which stays valid while tracking is lost
     up: Annotated[list[Finite], Meta(min_length=3, max_length=3)]  # in the camera frame
     up_is_gravity: bool  # else it is the z axis of the robot's base
 
@@ -104,7 +104,7 @@ def decode(data: bytes) -> Message:
 
 
 def digest_of(data: bytes) -> str:
-    """Return the name by which robot and server both know a message."""
+    """Return the hash by which robot and server both identify a message."""
     return hashlib.sha256(data).hexdigest()[:32]
 
 

@@ -97,8 +97,9 @@ def _find_recordings(result: Path, report: Report, sources: Sequence[Path]) -> d
     for robot in sorted(report.frames.keys() - recordings.keys()):
         path = report.sources.get(robot)
         inside = opened(selection_of(robot), path) if path and path.exists() else {}
-        # Where names clashed, the robot's has a folder's in front of the recording's own.
-        own = f"-{robot}", re.sub(r"-\d+$", "", f"-{robot}")  # or a number, from --extend, after it
+        # After a name clash, the robot's name has a folder as prefix, or --extend's number as
+        # suffix.
+        own = f"-{robot}", re.sub(r"-\d+$", "", f"-{robot}")
         names = [n for n in inside if len(inside) == 1 or any(o.endswith(f"-{n}") for o in own)]
         if not names:
             raise InputError(

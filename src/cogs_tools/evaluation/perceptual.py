@@ -1,4 +1,4 @@
-"""LPIPS with AlexNet, where the `lpips` extra and its weights can be had."""
+"""LPIPS with AlexNet, where the `lpips` extra and its weights are available."""
 
 import logging
 import sys
@@ -28,11 +28,8 @@ def load_lpips() -> Any:
     try:
         with redirect_stdout(sys.stderr):  # it prints as it loads
             return require("lpips", "lpips").LPIPS(net="alex", verbose=False)
-    except (
-        InputError,
-        OSError,
-        RuntimeError,
-    ) as error:  # no package, weights, or fitting torchvision
+    except (InputError, OSError, RuntimeError) as error:
+        # The package or its weights are missing, or torchvision does not match torch.
         log.info("LPIPS is not computed. %s", " ".join(str(error).split()))
         return None
 

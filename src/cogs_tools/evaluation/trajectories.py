@@ -41,7 +41,7 @@ def joint_error(estimated: Pose, truth: Pose) -> TrajectoryError:
 
 
 def alignment(estimated: Pose, truth: Pose) -> Pose:
-    """Return `truth_from_world` by the positions, or by the orientations if those leave it open."""
+    """Return `truth_from_world` by the positions, or by orientations on a straight path."""
     if not _is_straight(truth[:, :3, 3]):
         return poses.fit_rigid(truth[:, :3, 3], estimated[:, :3, 3])
     turn = Rotation.from_matrix((truth @ poses.invert(estimated))[:, :3, :3]).mean().as_matrix()

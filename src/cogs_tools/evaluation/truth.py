@@ -19,7 +19,7 @@ def read_truth(recording: Recording) -> tuple[Float64, Pose] | None:
     path, reader = recording.path, recording.reader
     folder = path if path.is_dir() else path.parent
     files = [folder / f"{reader.name}-groundtruth.txt"]
-    # A file without a robot's name must leave no doubt about whose it is.
+    # A file without a robot's name is used only if it can belong to no other robot.
     alone = path.is_dir() or sum(bool(bag_files(f)) for f in folder.iterdir() if f.is_file()) == 1
     if alone and reader.name in (path.name, plain_name(path).stem):
         files.append(folder / "groundtruth.txt")

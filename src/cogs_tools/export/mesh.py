@@ -14,8 +14,8 @@ from cogs_tools.options import ExportOptions
 
 _VOXEL = 0.02  # metres
 _TRUNCATION, _BLOCK = 4.0, 8  # voxels
-_LEAST_COVERAGE = 0.01
-_SCRAP = 100  # triangles; smaller loose pieces are noise
+_MIN_COVERAGE = 0.01
+_MIN_PIECE = 100  # triangles; smaller loose pieces are noise
 # glTF has y up, and its cameras look along -z.
 _Y_UP_FROM_Z_UP = poses.from_parts(np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]]), np.zeros(3))
 
@@ -27,7 +27,7 @@ def write_mesh(map_: Map, path: Path, options: ExportOptions) -> None:
         ("tsdf", "weight", "color"), (single,) * 3, (1, 1, 3), options.resolution or _VOXEL, _BLOCK
     )
     for keyframe, pose, frame in map_.keyframe_images():
-        if np.mean((frame.depth > 0) & (frame.depth < MAX_RANGE)) < _LEAST_COVERAGE:
+        if np.mean((frame.depth > 0) & (frame.depth < MAX_RANGE)) < _MIN_COVERAGE:
             continue  # Open3D raises if a frame touches no block
         depth, color = image(tensor(frame.depth)), image(tensor(frame.color / np.float32(255)))
         camera = tensor(keyframe.lens.pinhole.matrix), tensor(poses.invert(pose))
@@ -38,7 +38,7 @@ def write_mesh(map_: Map, path: Path, options: ExportOptions) -> None:
         raise InputError(f"The map has no surface within {MAX_RANGE} m of a camera. Export `ply`.")
     mesh = volume.extract_triangle_mesh(weight_threshold=0.5).to_legacy()
     piece, sizes, _ = mesh.cluster_connected_triangles()
-    mesh.remove_triangles_by_mask(np.asarray(sizes, int)[np.asarray(piece, int)] < _SCRAP)
+    mesh.remove_triangles_by_mask(np.asarray(sizes, int)[np.asarray(piece, int)] < _MIN_PIECE)
     mesh.remove_unreferenced_vertices()
     if path.suffix == ".glb":
         mesh.transform(_Y_UP_FROM_Z_UP @ map_.level_from_world())

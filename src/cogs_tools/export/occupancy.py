@@ -17,9 +17,9 @@ from cogs_tools.options import ExportOptions
 
 _CELL, _STRIDE, _MAX_CELLS = 0.05, 2, 2**28  # metres, pixels, and in all
 _FREE, _UNKNOWN, _OCCUPIED = 254, 205, 0  # as map_saver writes them
-_LEAST_HITS = 3  # points of one keyframe in a cell, under which they are noise
-_BEARINGS = 720  # around a camera, in each of which it sees to the first obstacle
-_DOUBT = 0.1  # times that a cell was seen occupied, over times seen free, at which it is occupied
+_MIN_HITS = 3  # points of one keyframe in a cell, under which they are noise
+_BEARINGS = 720  # rays around a camera, each free up to its first obstacle
+_OCCUPIED_RATIO = 0.1  # of a cell's occupied to its free observations, above which it is occupied
 _HEIGHT_NOISE = 0.015  # of the range, by which a floor may seem raised
 
 
@@ -36,9 +36,9 @@ def write_occupancy(map_: Map, path: Path, options: ExportOptions) -> None:
         )
     occupied, free = np.zeros((2, height, width), np.uint16)
     for camera, points, is_obstacle in _scans(map_, floor_from_world, options):
-        _vote((camera - origin) / cell, (points - origin) / cell, is_obstacle, occupied, free)
+        _integrate((camera - origin) / cell, (points - origin) / cell, is_obstacle, occupied, free)
 
-    grid = np.select([occupied > _DOUBT * free, free > 0], [_OCCUPIED, _FREE], _UNKNOWN)
+    grid = np.select([occupied > _OCCUPIED_RATIO * free, free > 0], [_OCCUPIED, _FREE], _UNKNOWN)
     left, bottom, across, up = cv2.boundingRect((grid != _UNKNOWN).astype(np.uint8))
     image = grid[bottom : bottom + up, left : left + across][::-1].astype(np.uint8)
     path.with_suffix(".pgm").write_bytes(cv2.imencode(".pgm", image)[1].tobytes())
@@ -69,10 +69,10 @@ def _scans(
         yield pose[:2, 3], points[kept, :2], raised[kept]
 
 
-def _vote(
+def _integrate(
     camera: Float64, points: Float64, is_obstacle: Array, occupied: Array, free: Array
 ) -> None:
-    """Count one keyframe, given in cells, into the grids [H, W]."""
+    """Add one keyframe's observations, in cell coordinates, to the count grids [H, W]."""
     if not len(points):
         return
     corner = np.minimum(points.min(axis=0), camera).astype(int)
@@ -82,19 +82,19 @@ def _vote(
     hits = np.bincount((y * width + x)[is_obstacle], minlength=width * height).reshape(
         height, width
     )
-    solid = hits >= _LEAST_HITS
+    solid = hits >= _MIN_HITS
 
-    # The floor that was seen is free, and so is the way to it, up to the first obstacle.
+    # The floor that was seen is free, and so is the ray to it, up to the first obstacle.
     def polar(offsets: Array) -> tuple[Array, Array]:
         turns = np.arctan2(offsets[..., 1], offsets[..., 0]) / (2 * np.pi)
         return (turns * _BEARINGS).round().astype(int) % _BEARINGS, np.linalg.norm(offsets, axis=-1)
 
-    readings, distances = polar(points - camera)
+    bearings, distances = polar(points - camera)
     reach, blocked = np.zeros(_BEARINGS), solid[y, x]
-    np.maximum.at(reach, readings, distances)
-    np.minimum.at(reach, readings[blocked], distances[blocked])
-    readings, distances = polar(np.dstack(np.meshgrid(range(width), range(height))) + 0.5 - camera)
-    clear = distances < reach[readings] - 1
+    np.maximum.at(reach, bearings, distances)
+    np.minimum.at(reach, bearings[blocked], distances[blocked])
+    bearings, distances = polar(np.dstack(np.meshgrid(range(width), range(height))) + 0.5 - camera)
+    clear = distances < reach[bearings] - 1
     clear[y[~is_obstacle], x[~is_obstacle]] = True
     window = np.s_[corner[1] : corner[1] + height, corner[0] : corner[0] + width]
     occupied[window] += solid

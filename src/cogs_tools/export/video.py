@@ -1,4 +1,4 @@
-"""A fly-through: the robots' paths one after another, smoothed and at an even pace."""
+"""A fly-through: the robots' paths one after another, smoothed and at constant speed."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from cogs_tools.options import ExportOptions
 from cogs_tools.progress import progress
 
 _RATE = 30  # frames a second
-_METRES_PER_RADIAN = 1.0  # how much a turn counts in the pace
+_METRES_PER_RADIAN = 1.0  # the path length that a rotation counts as
 _SMOOTHING = 0.25  # metres along the path
 
 
@@ -39,18 +39,18 @@ def write_video(map_: Map, path: Path, options: ExportOptions) -> None:
 
 
 def plan_flight(paths: list[Pose], frames: int) -> Pose:
-    """Return about `frames` poses. It cuts between paths, since walls may part them."""
+    """Return about `frames` poses. It cuts between paths, since walls may lie between them."""
     travelled = []
     for path in paths:
         metres, radians = poses.distance_and_angle(np.concatenate([path[:1], path[:-1]]), path)
         travelled.append(np.cumsum(metres + _METRES_PER_RADIAN * radians + 1e-6))
-    rate_scale, flight = sum(each[-1] for each in travelled) / frames, []
+    step, flight = sum(each[-1] for each in travelled) / frames, []
     for path, along in zip(paths, travelled, strict=True):
         rows = poses.to_tum(path)
-        # A quaternion and its negative are one rotation, but their mean is none.
+        # Keep the quaternions' signs continuous, or interpolation would pass through zero.
         rows[1:, 3:] *= np.cumprod(np.sign(np.vecdot(rows[1:, 3:], rows[:-1, 3:]) + 1e-12))[:, None]
-        wanted = np.linspace(0, along[-1], max(round(along[-1] / rate_scale), 1))
+        wanted = np.linspace(0, along[-1], max(round(along[-1] / step), 1))
         even = np.column_stack([np.interp(wanted, along, column) for column in rows.T])
-        sigma = min(_SMOOTHING / rate_scale, len(even))
+        sigma = min(_SMOOTHING / step, len(even))
         flight.append(poses.from_tum(gaussian_filter1d(even, sigma, axis=0, mode="nearest")))
     return np.concatenate(flight)

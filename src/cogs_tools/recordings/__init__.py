@@ -27,18 +27,18 @@ EVERYTHING = Selection()
 def open_recordings(
     sources: Sequence[Path], selection: Selection = EVERYTHING, checked: bool = True
 ) -> dict[str, Recording]:
-    """Return each robot's recording. If `checked`, most faults show at once, not halfway."""
+    """Return each robot's recording. If `checked`, most faults are raised before mapping."""
     # Not resolved: a link keeps its own name.
     paths = [Path(os.path.abspath(source)) for source in sources]  # noqa: PTH100
     found = [source for path in paths for source in _sources(path, selection)]
     names = _names(found)
-    if strays := selection.robots.keys() - names:
+    if unknown := selection.robots.keys() - names:
         raise InputError(
-            f"An option is for {min(strays)!r}, but the robots are {', '.join(names)}. "
+            f"An option is for {min(unknown)!r}, but the robots are {', '.join(names)}. "
             "Put one of those names before the =."
         )
     robots = {
-        name: Recording(name, source, _pinned(selection.of(name)))
+        name: Recording(name, source, _self_contained(selection.of(name)))
         for name, source in zip(names, found, strict=True)
     }
     for recording in robots.values() if checked else ():
@@ -65,8 +65,8 @@ def check_recording(recording: Recording) -> None:
     check_depth_unit(recording)
 
 
-def _pinned(selection: Selection) -> Selection:
-    """Return the selection as a result keeps it: the calibration by value, the mask's full path."""
+def _self_contained(selection: Selection) -> Selection:
+    """Return the selection as results store it: the calibration by value, the mask's full path."""
     given = selection.calibration
     calibration = read_calibration(given).model_dump(exclude_defaults=True) if given else None
     mask = selection.mask.expanduser().absolute() if selection.mask else None
@@ -105,7 +105,7 @@ def _has_images(path: Path) -> bool:
 
 
 def _names(sources: list[Source]) -> list[str]:
-    """Where names clash, put the folders that the sources lie in before them."""
+    """Return unique robot names, prefixing those that clash with their parent folders' names."""
     names = [each.name for each in sources]
     above = [[p.stem if p.is_file() else p.name for p in _enclosing(each)] for each in sources]
     while clashing := [i for i, name in enumerate(names) if Counter(names)[name] > 1]:

@@ -79,7 +79,7 @@ class _DepthCamera(_Camera):
 
 
 class CalibrationFile(_Camera):
-    """What is None is left to the source."""
+    """Fields that are None are taken from the source."""
 
     rectified: bool | None = None
     depth_projection: DepthProjection | None = None
@@ -92,7 +92,7 @@ class CalibrationFile(_Camera):
         return Calibration(origin, lens, self.depth_scale, depth_camera)
 
     def replacing(self, own: Calibration | None) -> Calibration:
-        """Return this calibration, with what a folder's own says of depth where this is silent."""
+        """Return this calibration, with its unset depth fields filled in from a folder's own."""
         if own is None:
             return self.calibration(GIVEN)
         depth = self.depth_projection or ("pinhole" if own.lens.pinhole_depth else None)

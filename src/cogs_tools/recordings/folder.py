@@ -67,7 +67,7 @@ def read_folder(folder: Path, kind: Kind, selection: Selection) -> Reader:
 
 
 def _calibration(folder: Path, kind: Kind, color: Stream) -> Calibration:
-    """A file goes before what is known of a data set, and may be shared by a scene's robots."""
+    """Prefer a file, which a scene's robots may share, to a data set's known camera."""
     known = public_cameras.tum(folder) if kind == "TUM RGB-D" else None
     for place in [folder] if known else [folder, folder.parent]:
         for file in filter(Path.exists, (place / name for name in _CALIBRATIONS)):
@@ -85,7 +85,7 @@ def _calibration(folder: Path, kind: Kind, color: Stream) -> Calibration:
 
 
 def _size(color: Stream) -> tuple[int, ...]:
-    """Return the width and height of the first image that is whole."""
+    """Return the width and height of the first image that can be decoded."""
     for file in color.files[:-1]:
         with suppress(InputError):
             return _decode(file, _COLOR).shape[1::-1]

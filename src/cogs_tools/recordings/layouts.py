@@ -13,7 +13,7 @@ from cogs_core.errors import InputError
 from cogs_tools.recordings.tables import in_seconds, read_image_list
 
 FRAME_RATE = 30.0  # Hz, of frames that have only numbers
-# Words in a folder's name, as in rgb_png or aligned-depth. Those of the first pattern go first.
+# Words in a folder's name, as in rgb_png or aligned-depth. Earlier patterns take precedence.
 _COLOR_FOLDERS, _DEPTH_FOLDERS = ("rgbs?|colou?rs?", "images?|imgs?"), ("depths?",)
 _IMAGE = r"\.(?:png|jpe?g|tiff?|bmp|pgm|ppm|webp)"
 _SEVEN_SCENES = rf"frame-(\d+)\.%s{_IMAGE}"

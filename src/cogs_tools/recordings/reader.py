@@ -1,4 +1,4 @@
-"""The little that a kind of source must offer. `Recording` does the rest."""
+"""The interface that each kind of source implements for `Recording`."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from cogs_core.geometry.lens import Lens
 from cogs_core.geometry.poses import Pose
 from cogs_tools.options import Selection
 
-_LONGEST_OFFSET = 0.12  # seconds; the agent moves depth to its colour's time by the velocity
+_LONGEST_OFFSET = 0.12  # seconds; the agent deskews depth to the colour image's time
 
 
 class Capture(NamedTuple):
@@ -55,5 +55,5 @@ class Source(NamedTuple):
 
 
 def pairing_tolerance(shortest_period: float) -> float:
-    """Return how far apart a pair's stamps may be. A dropped depth image's neighbour stands in."""
+    """Return the seconds between a pair's stamps, enough to bridge one dropped depth image."""
     return min(max(MAX_DEPTH_OFFSET, 1.25 * shortest_period), _LONGEST_OFFSET)

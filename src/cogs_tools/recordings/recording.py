@@ -22,10 +22,10 @@ from cogs_tools.recordings.registration import register_depth
 
 log = logging.getLogger(__name__)
 
-_MAX_DAMAGE, _FEW = 0.1, 2  # share of the frames that may be unreadable, and in a short recording
+_MAX_DAMAGE, _FEW = 0.1, 2  # unreadable frames allowed: a share, or a count if that is more
 _SAME_STAMP = 1e-4  # seconds
 _READ_AHEAD, _MAX_DECODERS = 8, 4
-_NO_RETURN = 65535  # is how some sensors say that they measured nothing
+_NO_RETURN = 65535  # some sensors' code for no measurement
 _SAME_SHAPE = 0.01  # relative difference between aspect ratios
 
 
@@ -109,7 +109,7 @@ class Recording:
         return islice(counted(), self.selection.start, self.selection.end, self.selection.stride)
 
     def problems(self) -> list[str]:
-        """Return what was amiss, as far as the recording has been read."""
+        """Return the problems found, as far as the recording has been read."""
         found = self._source.problems + self.reader.problems
         if self.skipped:
             found.append(

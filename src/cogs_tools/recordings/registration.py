@@ -1,4 +1,4 @@
-"""Depth as the colour camera would have measured it."""
+"""Registering depth to the colour camera."""
 
 import numpy as np
 
@@ -25,7 +25,7 @@ def register_depth(depth: Float32, camera: DepthCamera, color: Lens) -> Float32:
 
 @kernel
 def _splat(depth: Float32, ours: Intrinsics, pose: Pose, theirs: Intrinsics, out: Float32) -> None:
-    """Give each point to the pixels under its own, so that a finer image gets no cracks."""
+    """Z-buffer each depth pixel over its whole footprint, so that a finer image has no gaps."""
     fx, fy, cx, cy = ours
     gx, gy, dx, dy = theirs
     half_u, half_v = 0.55 * max(gx / fx, 1), 0.55 * max(gy / fy, 1)

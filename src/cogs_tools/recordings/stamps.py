@@ -1,4 +1,4 @@
-"""The stamps of a folder's images: whether they are times, and which depth goes with a colour."""
+"""Validating the stamps of a folder's images, and pairing depth with colour."""
 
 import numpy as np
 from scipy.stats import rankdata
@@ -8,12 +8,12 @@ from cogs_core.errors import InputError
 from cogs_tools.recordings.layouts import Stream, stamp_in_name
 
 _RESET = 0.25  # seconds; a smaller step back is jitter
-# Of the steps. Resets and jitter make a few go back; stamps that are in no order, every other one.
+# Share of the steps that may go back. Resets and jitter cause a few; unordered stamps, half.
 _BACKWARD_SHARE = 0.2
 
 
 def timed(stream: Stream, problems: list[str]) -> Stream:
-    """Return the stream in its order. If its stamps are no times, those of its names may be."""
+    """Return the stream, stamped from its file names if its own stamps are unusable."""
     steps = np.diff(stream.stamps)
     if (backwards := int((steps < 0).sum())) > max(_BACKWARD_SHARE * len(steps), 1):
         finding = f"the stamps of {stream.origin} go back {backwards} times in {len(steps)} steps"

@@ -11,20 +11,20 @@ from cogs_tools.recordings.recording import Recording
 
 _SAMPLES, _EVERY = 6, 15  # frames
 # Metres, for the median depth. Millimetres and TUM's units differ by a factor of five.
-_USUAL, _BELIEVABLE = (0.9, 4.0), (0.4, 7.0)
+_USUAL, _PLAUSIBLE = (0.9, 4.0), (0.4, 7.0)
 
 
 def check_depth_unit(recording: Recording) -> None:
-    """Refuse a median depth that no room has, and note one that few have."""
+    """Refuse a median depth that is implausible indoors, and warn of an unusual one."""
     stated = recording.selection.depth_scale or recording.reader.scale_is_stated
     median = _median_depth(recording)
     if median is None or _USUAL[0] <= median <= _USUAL[1]:
         return
     finding = f"the median depth is {median:.3g} m"
     remedy = "Give the units to a metre with --depth-scale [ROBOT=]UNITS, such as 1000 or 5000."
-    if stated and _BELIEVABLE[0] <= median <= _BELIEVABLE[1]:
+    if stated and _PLAUSIBLE[0] <= median <= _PLAUSIBLE[1]:
         return
-    if not (stated or _BELIEVABLE[0] <= median <= _BELIEVABLE[1]):
+    if not (stated or _PLAUSIBLE[0] <= median <= _PLAUSIBLE[1]):
         raise InputError(f"{recording.path}: {finding}, so its unit is in doubt. {remedy}")
     recording.reader.problems.append(f"{finding}. If that is wrong: {remedy}")
 

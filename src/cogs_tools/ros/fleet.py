@@ -93,13 +93,13 @@ class Fleet:
         return answer.result()
 
     def finish(self, *children: Child, interrupt: bool = True) -> None:
-        """Wait for children to end well, by default after a Ctrl-C."""
+        """Wait for children to exit with status 0, by default after a Ctrl-C."""
         for child in children if interrupt else ():
             child.send_signal(signal.SIGINT)
         self.wait_until(lambda: all(child.poll() == 0 for child in children), 3600)
 
     def kill(self, child: Child) -> None:
-        """End a child as a dead battery would."""
+        """Kill a child without warning, as a power loss would."""
         del self._running[child]
         child.kill()
         child.wait()

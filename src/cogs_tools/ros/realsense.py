@@ -68,7 +68,7 @@ def _distortion(lens: Lens) -> tuple[str, Array]:
     """Return the model and its coefficients, in the form that tells how depth is projected."""
     if lens.model == "equidistant":
         return lens.model, np.array(lens.distortion)
-    # On these topics plumb_bob stands for pinhole depth, and the same lens as a ratio does not.
+    # On these topics, plumb_bob implies pinhole depth. rational_polynomial implies distorted depth.
     model, count = ("plumb_bob", 5) if _has_pinhole_depth(lens) else ("rational_polynomial", 8)
     return model, np.pad(np.array(lens.distortion), (0, max(count - len(lens.distortion), 0)))
 

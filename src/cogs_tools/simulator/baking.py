@@ -17,7 +17,10 @@ _ATLAS_WIDTH = 2048
 def bake(interior: Interior, rng: Generator) -> tuple[Float64, Bytes]:
     """Return triangles [T, 3, 5] of world x, y, z and atlas x, y, and the RGBA atlas."""
     surfaces = interior.contents + interior.shell
-    rulers = [(_ruler(each.grid), _ruler(each.grid.swapaxes(0, 1))) for each in surfaces]
+    rulers = [
+        (_texel_coordinates(each.grid), _texel_coordinates(each.grid.swapaxes(0, 1)))
+        for each in surfaces
+    ]
     sizes = [(round(rows[-1]) + 1, round(columns[-1]) + 1) for rows, columns in rulers]
     samples = [_resample(each.grid, *ruler) for each, ruler in zip(surfaces, rulers, strict=True)]
     lights = _light_maps(interior, samples)
@@ -36,7 +39,7 @@ def bake(interior: Interior, rng: Generator) -> tuple[Float64, Bytes]:
     return triangulate(grids), atlas
 
 
-def _ruler(grid: Float64) -> Float64:
+def _texel_coordinates(grid: Float64) -> Float64:
     """Return the texel coordinate [R] of each row of a grid [R, C, 3]; the last one is whole."""
     steps = np.linalg.norm(np.diff(grid, axis=0), axis=-1).max(axis=1)
     travelled = np.cumsum([0, *steps])
@@ -73,7 +76,7 @@ def _light_maps(interior: Interior, samples: list[Float64]) -> list[Array]:
 
 
 def _pack(sizes: list[Size]) -> tuple[dict[int, tuple[int, int]], int]:
-    """Shelve rectangles, tallest first. Returns each one's top and left, and the height used."""
+    """Pack rectangles in rows, tallest first. Return each one's top and left, and the height."""
     corners, top, left, bottom = {}, 0, 0, 0
     for index in sorted(range(len(sizes)), key=lambda index: -sizes[index][0]):
         height, width = sizes[index]

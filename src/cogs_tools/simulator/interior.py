@@ -1,4 +1,4 @@
-"""What stands where. The origin is the middle of the floor; x is east, y north and z up."""
+"""The room's layout. The origin is the middle of the floor; x is east, y north and z up."""
 
 from dataclasses import dataclass
 from functools import partial

@@ -26,9 +26,9 @@ def illuminate(interior: Interior, points: Float64, normals: Float64) -> Float64
         total = np.zeros(len(points))
         for direction, strength in zip(directions, strengths, strict=True):
             pose = look_at(_CENTRE + _DISTANCE * direction, _CENTRE)
-            nearness = rasterise(casters, _SHADOW_CAMERA, pose)[0]
+            inverse_depth = rasterise(casters, _SHADOW_CAMERA, pose)[0]
             matrix = projection(_SHADOW_CAMERA, pose)
-            _add_light(points, normals, strength * direction, matrix, nearness, total)
+            _add_light(points, normals, strength * direction, matrix, inverse_depth, total)
         return total
 
     around = _spread_over_sphere(64)
@@ -79,7 +79,7 @@ def _add_light(
     normals: Float64,
     light: Float64,
     matrix: Float64,
-    nearness: Float32,
+    inverse_depth: Float32,
     total: Float64,
 ) -> None:
     """Add a distant light, given as direction times strength, wherever its shadow map lets it."""
@@ -93,5 +93,5 @@ def _add_light(
                 p[2] + _SHADOW_BIAS * n[2],
             )
             u, v, depth = project(matrix, lifted)
-            if nearness[int(v / depth + 0.5), int(u / depth + 0.5)] * depth < 1:
+            if inverse_depth[int(v / depth + 0.5), int(u / depth + 0.5)] * depth < 1:
                 total[i] += facing

@@ -1,4 +1,4 @@
-"""Triangle meshes, and the rasteriser that serves both photographs and shadow maps."""
+"""Triangle meshes, and the rasteriser that serves both images and shadow maps."""
 
 from collections.abc import Iterable
 
@@ -66,8 +66,10 @@ def _blend(
 
 
 @kernel
-def _draw(triangles: Float64, matrix: Float64, nearness: Float32, xs: Float32, ys: Float32) -> None:
-    height, width = nearness.shape
+def _draw(
+    triangles: Float64, matrix: Float64, inverse_depth: Float32, xs: Float32, ys: Float32
+) -> None:
+    height, width = inverse_depth.shape
     for t in triangles:
         a, b, c = project(matrix, t[0]), project(matrix, t[1]), project(matrix, t[2])
         normal = _cross(b, c, 1.0)
@@ -101,7 +103,7 @@ def _draw(triangles: Float64, matrix: Float64, nearness: Float32, xs: Float32, y
                 # An unsigned index spares the wrap-around test and lets the loop vectorise.
                 u, step = np.uint64(int(first) + index), np.float32(index)
                 near = n_first + n_slope * step
-                if near > nearness[v, u]:
-                    nearness[v, u] = near
+                if near > inverse_depth[v, u]:
+                    inverse_depth[v, u] = near
                     xs[v, u] = (x_first + x_slope * step) / near
                     ys[v, u] = (y_first + y_slope * step) / near

@@ -21,7 +21,7 @@ _THREADS = 4  # each holds a supersampled image, so more would mostly cost memor
 def write_recording(
     folder: Path, room: Room, camera: Camera, world_from_cameras: Pose, flaws: Flaws = _IDEAL
 ) -> None:
-    """Photograph the room from poses [N, 4, 4] and write images, ground truth and calibration."""
+    """Render the room from poses [N, 4, 4] and write images, ground truth and calibration."""
     sensor = Sensor(room, camera, world_from_cameras, flaws)
     stamps = sensor.stamps
     for kind, suffix in ("rgb", "jpg"), ("depth", "png"):

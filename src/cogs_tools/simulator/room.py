@@ -1,4 +1,4 @@
-"""The room, and the ideal RGB-D camera that photographs it."""
+"""The room, and the ideal RGB-D camera that renders it."""
 
 import cv2
 import numpy as np
@@ -47,16 +47,18 @@ class Room:
         centre = rays // 2
         fx, fy, cx, cy = (rays * value for value in camera.intrinsics)
         fine = Camera(rays * camera.width, rays * camera.height, fx, fy, cx + centre, cy + centre)
-        nearness, x, y = rasterise(triangles, fine, world_from_camera)
+        inverse_depth, x, y = rasterise(triangles, fine, world_from_camera)
         color = cv2.remap(self._atlas, x, y, cv2.INTER_LINEAR)
         color = cv2.resize(color, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
-        nearness = nearness[centre::rays, centre::rays]
-        depth = np.divide(1, nearness, out=np.zeros_like(nearness), where=nearness > 0)
+        inverse_depth = inverse_depth[centre::rays, centre::rays]
+        depth = np.divide(
+            1, inverse_depth, out=np.zeros_like(inverse_depth), where=inverse_depth > 0
+        )
         return Frame(stamp, np.asarray(cv2.cvtColor(color, cv2.COLOR_RGBA2RGB), np.uint8), depth)
 
 
 def _pillar(foot: Float64) -> Float64:
-    """Return triangles [T, 3, 5] that wear a corner of the room's atlas."""
+    """Return triangles [T, 3, 5] textured with a corner of the room's atlas."""
     around, up = np.meshgrid(np.linspace(0, 1, 17), [0.0, 1.0])
     x, y = foot[:, None, None] + _PERSON_RADIUS * np.array(
         [np.cos(2 * np.pi * around), np.sin(2 * np.pi * around)]

@@ -1,4 +1,4 @@
-"""A real camera's flaws, and a passer-by, laid over the ideal photographs."""
+"""A real camera's flaws, and a passer-by, added to the ideal renders."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -28,10 +28,10 @@ _AHEAD, _ASIDE = 1.1, 1.4  # metres from the camera
 class Flaws:
     distortion: tuple[float, ...] = (0.0,) * 5  # OpenCV's order
     pinhole_depth: bool = False  # only colour is distorted, as with a RealSense's aligned depth
-    depth_delay: float = 0.0  # seconds, which the stamps do not admit
+    depth_delay: float = 0.0  # seconds, not reflected in the stamps
     readout: float = 0.0  # seconds from the first row to the last
     exposure_time: float = 0.0  # seconds, over which colour is blurred
-    exposure_jump: float = 1.0  # the factor by which brightness leaps up and down
+    exposure_jump: float = 1.0  # the factor by which brightness jumps up and down
     noise: bool = False
     dropouts: bool = False  # now and then, depth is gone from most of a frame or all of it
     passer_by: bool = False
@@ -69,7 +69,7 @@ class Sensor:
         return Frame(stamp, np.rint(color).clip(0, 255).astype(np.uint8), depth)
 
     def _scan(self, time: float) -> Frame:
-        """Photograph strip after strip, each at its own moment."""
+        """Render a rolling shutter's image, each strip at its own time."""
         camera, strips = self._wide, []
         cuts = np.linspace(0, camera.height, _STRIPS + 1 if self._flaws.readout else 2).astype(int)
         for top, bottom in pairwise(cuts.tolist()):

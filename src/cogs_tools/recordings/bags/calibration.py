@@ -17,7 +17,7 @@ from cogs_tools.recordings.bags.topics import Topics
 from cogs_tools.recordings.calibration import GIVEN, Calibration, CalibrationFile
 from cogs_tools.recordings.reader import DepthCamera
 
-_KINECT_DEFAULT = 525.0  # the focal length that its driver gives when it knows no better
+_KINECT_DEFAULT = 525.0  # the focal length that its driver gives when it is uncalibrated
 
 
 def calibration_of(bag: Bag, topics: Topics, given: CalibrationFile | None) -> Calibration:
@@ -53,7 +53,7 @@ def _own_lens(bag: Bag, topics: Topics) -> tuple[str, Lens]:
 
 
 def _given_lens(bag: Bag, topics: Topics, given: CalibrationFile) -> Lens:
-    """The topics still tell what became of the images: binning, rectification and alignment."""
+    """Return the given lens, with binning, rectification and alignment taken from the topics."""
     info = own = given.info()
     if topics.color_info:
         with suppress(InputError):  # a faulty one is a reason to give another
@@ -89,7 +89,7 @@ def _depth_camera(bag: Bag, topics: Topics) -> DepthCamera | None:
 
 
 def _shares_calibration(bag: Bag, topics: Topics) -> bool:
-    """Tell whether depth, which is in the colour's frame, has no other camera than colour."""
+    """Tell whether depth, which is in the colour's frame, also has the colour's intrinsics."""
     if topics.color_info is None or topics.depth_info is None:
         return True
     try:

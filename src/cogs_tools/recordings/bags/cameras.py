@@ -20,7 +20,7 @@ from cogs_tools.recordings.calibration import read_calibration
 from cogs_tools.recordings.reader import Capture, Reader, Source, pairing_tolerance
 
 _MILLIMETRES = 1000  # REP 118
-_SAMPLED = 12  # messages that tell the rates
+_SAMPLED = 12  # messages from which a topic's rate is estimated
 
 
 def sources_in_bag(path: Path, selection: Selection) -> list[Source]:

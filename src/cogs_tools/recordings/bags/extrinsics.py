@@ -12,9 +12,8 @@ from cogs_core.ros.images import Message
 from cogs_tools.recordings.bags.files import Bag
 
 _TF_TYPES = "tf2_msgs/msg/TFMessage", "tf/msg/tfMessage"
-_TF_MESSAGES = (
-    2000  # of each topic; a camera's own frames are published often, or once at the start
-)
+# Messages read from each topic. A camera's own frames are published often, or once at the start.
+_TF_MESSAGES = 2000
 
 
 def from_tf(bag: Bag, topic_of_color: str, color_frame: str, depth_frame: str) -> Pose | None:

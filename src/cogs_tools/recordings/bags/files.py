@@ -21,7 +21,7 @@ from cogs_core.ros.images import Message
 from cogs_tools.recordings.bags.salvage import DAMAGE, SCANNERS, Raw
 
 _PACKED = ".zstd"
-# Six digits are no part's number but a time of day, by which the RealSense Viewer names its files.
+# A part's number has at most five digits. Six are the time of day in a RealSense Viewer file name.
 _PART = re.compile(r"(?P<name>.*?)_?(?P<date>\d{4}(-\d\d){5})?_(0|[1-9]\d{0,4})")
 _typestore = cache(get_typestore)
 
@@ -130,7 +130,7 @@ class Bag:
 
 
 def _indexed(file: Path) -> Any:
-    """Return an open reader, if the file's index is whole and leads to its messages."""
+    """Return an open reader, if the file's index is intact and its first message can be read."""
     if (log := file.with_name(f"{file.name}-wal")).exists() and log.stat().st_size:
         return None  # the reader would ignore SQLite's log, which holds the last messages
     file.open("rb").close()  # so that a file that may not be read is not taken for a damaged one

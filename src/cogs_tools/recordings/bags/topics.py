@@ -7,7 +7,7 @@ from os.path import commonprefix
 from typing import NamedTuple
 
 from cogs_core.errors import InputError
-from cogs_core.ros.camera_topics import is_rectified, prefix_of, says
+from cogs_core.ros.camera_topics import is_rectified, prefix_of, stream_matches
 from cogs_tools.options import Selection
 from cogs_tools.recordings.bags.files import Bag
 from cogs_tools.recordings.bags.viewer import stream_of
@@ -35,20 +35,22 @@ def find_cameras(bag: Bag, selection: Selection) -> list[Topics]:
     images = [topic for topic, kind in bag.types.items() if kind in _IMAGES]
     for named in selection.color_topic, selection.depth_topic:
         if named and named not in images:
-            raise _unclear(bag, f"has no images on {named}")
+            raise _ambiguity_error(bag, f"has no images on {named}")
     # Of one image's transports, the raw one is taken, or else compressedDepth.
     images = [each for each in images if each.rpartition("/")[0] not in images]
-    depths = [each for each in images if says(each, _DEPTH) or each == selection.depth_topic]
+    depths = [
+        each for each in images if stream_matches(each, _DEPTH) or each == selection.depth_topic
+    ]
     colors = [each for each in images if each not in depths and not each.endswith("Depth")]
     depths = [each for each in depths if f"{each}Depth" not in depths]
-    colors = _preferring(colors, lambda each: not says(each, _NO_COLOR))
+    colors = _preferring(colors, lambda each: not stream_matches(each, _NO_COLOR))
     colors = [selection.color_topic] if selection.color_topic else colors
     depths = [selection.depth_topic] if selection.depth_topic else depths
     prefixes = sorted(set(map(prefix_of, colors)) & set(map(prefix_of, depths)))
     if not prefixes and len(colors) == len(depths) == 1:
         return [_with_calibration(bag, "", colors[0], depths[0])]
     if not prefixes:
-        raise _unclear(bag, "has no colour and depth that clearly belong to one camera")
+        raise _ambiguity_error(bag, "has no colour and depth that clearly belong to one camera")
     if not (selection.color_topic or selection.depth_topic):
         unused = [each for each in colors + depths if prefix_of(each) not in prefixes]
         bag.problems += [f"{each} is left out, as it is no RGB-D camera's." for each in unused]
@@ -74,12 +76,14 @@ def _choose(bag: Bag, prefix: str, colors: list[str], depths: list[str]) -> Topi
     for topics, patterns in (depths, _BETTER_DEPTH), (colors, _BETTER_COLOR):
         own = [topic for topic in topics if prefix_of(topic) == prefix]
         for pattern in patterns:
-            own = _preferring(own, partial(says, pattern=pattern))
+            own = _preferring(own, partial(stream_matches, pattern=pattern))
         # Stereo cameras register depth to the rectified image; RealSenses, to the raw one.
-        wants_rectified = not any(says(each, "aligned|depth_to_rgb") for each in chosen)
+        wants_rectified = not any(stream_matches(each, "aligned|depth_to_rgb") for each in chosen)
         own = [each for each in own if is_rectified(each) == wants_rectified] or own
         if len(own) > 1:
-            raise _unclear(bag, f"has {len(own)} candidates where one is needed ({', '.join(own)})")
+            raise _ambiguity_error(
+                bag, f"has {len(own)} candidates where one is needed ({', '.join(own)})"
+            )
         chosen += own
     return _with_calibration(bag, prefix, chosen[1], chosen[0])
 
@@ -100,7 +104,7 @@ def _info_of(bag: Bag, image: str) -> str | None:
     return max(around, key=lambda each: len(commonprefix([each, image])), default=None)  # noqa: RUF071
 
 
-def _unclear(bag: Bag, finding: str) -> InputError:
+def _ambiguity_error(bag: Bag, finding: str) -> InputError:
     images = ", ".join(topic for topic, kind in bag.types.items() if kind in _IMAGES) or "none"
     return InputError(
         f"{bag.path} {finding}. Name them with --color-topic and --depth-topic. "
