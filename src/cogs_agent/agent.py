@@ -71,6 +71,7 @@ class Agent:
         self._tracker: Tracker | None = None
         self._temporal_calibration, self._quality = TemporalCalibration(), KeyframeQuality()
         self._calibration = CalibrationCheck(lens.raw) if self._settings.check_calibration else None
+        self._segments_of_lens: list[SegmentId] = []
 
     @property
     def calibration_fault(self) -> str | None:
@@ -90,7 +91,8 @@ class Agent:
         images = ImagePair.of(frame, self._lens.pinhole)
         if self._calibration and self._calibration.wants(now):
             self._calibration.offer(now, images)
-        if self.calibration_fault:
+        if fault := self.calibration_fault:
+            self._retract(fault)
             self._tracker, may_be_keyframe = None, False
         preprocessed = PreprocessedFrame.of(images, self._shutter(frame), frame.depth_lag)
         tracked = self._tracker.track(now, images, preprocessed, wheels) if self._tracker else None
@@ -105,7 +107,7 @@ class Agent:
             )
             tracked = self._tracker.latest
         self.odometry.update(now, tracked, readings)
-        if not self.may_map or self.calibration_fault:
+        if not self.may_map:
             self._end_segment()
         if self._standstill.begins(now, tracked.overlap if tracked else None):
             self._close_submap()
@@ -163,6 +165,12 @@ class Agent:
         timeout = _TIMEOUT if wheels is None else _TIMEOUT_ON_WHEELS
         return self._tracker is None or now - self._tracker.stamp >= timeout
 
+    def _retract(self, fault: str) -> None:
+        """Tell the server to keep what was mapped with a refuted calibration out of the map."""
+        self._end_segment()
+        while self._segments_of_lens:
+            self._send(messages.RefutationMessage(self._segments_of_lens.pop(), fault))
+
     def _end_segment(self) -> None:
         """Send the rest of the segment, if it has begun. The next keyframe begins another."""
         if self._keyframes.last:
@@ -182,6 +190,8 @@ class Agent:
             self.odometry.note_keyframe()
             self._standstill = Standstill(tracker.stamp)
             if self.may_map:
+                if not self._keyframes.last:
+                    self._segments_of_lens.append(self._segment)
                 self._keyframes.add(candidate)
         elif self.may_map:
             self._keyframes.keep_candidate(candidate)

@@ -12,7 +12,7 @@ from cogs_core.errors import InputError
 from cogs_core.settings import Settings
 from cogs_core.stopwatch import Stopwatch
 from cogs_core.wire.checks import check_message
-from cogs_core.wire.messages import FramesMessage, decode
+from cogs_core.wire.messages import FramesMessage, RefutationMessage, decode
 from cogs_server.export.gallery import Gallery
 from cogs_server.export.report import Report
 from cogs_server.export.result import export
@@ -58,7 +58,8 @@ class Server:
         self._jobs: dict[int, Job] = {}  # by component
         self._faults: list[str] = []
         self._fallback = CpuFallback(self._move_to_cpu, enabled=group.size == 1)
-        self._work_on(device)
+        self._refutations = _describe_refutations(store)
+        self._use_device(device)
 
     @property
     def steps_left(self) -> int:
@@ -70,6 +71,7 @@ class Server:
         return (
             self._faults
             + self.back_end.scales.problems()
+            + self._refutations
             + [
                 f"{robot}: some keyframes could not be placed, and are left out. The log says why."
                 for robot in robots
@@ -86,6 +88,8 @@ class Server:
             check_message(message)
             if self._store.add(message, data):
                 self.bytes_received[robot] += len(data)
+                if isinstance(message, RefutationMessage):
+                    self._refutations = _describe_refutations(self._store)
                 if not isinstance(message, FramesMessage):
                     self.has_news = True
 
@@ -101,6 +105,8 @@ class Server:
         """Do the first half of `merge`, which is all that it takes to join robots."""
         self.has_news = False
         self._run("merge", lambda: self.back_end.place_new_keyframes())
+        self._jobs = {key: job for key, job in self._jobs.items() if key not in self.back_end.split}
+        self.back_end.split.clear()
 
     def fuse_submaps(self, final: bool = False) -> None:
         """Do the second half of `merge`."""
@@ -142,7 +148,7 @@ class Server:
         given = self._settings, self._device, self._clock, self.problems()
         return export(self._store, self._gallery, folder, *given)
 
-    def _work_on(self, device: torch.device) -> None:
+    def _use_device(self, device: torch.device) -> None:
         self.back_end = BackEnd(self._store, self._pyramids, self._settings, device)
         self._device, self._view = device, Views(self._store, self._pyramids, device)
         self._jobs, self.has_news = {}, True
@@ -154,7 +160,7 @@ class Server:
     def _move_to_cpu(self) -> None:
         """Go on from the last commit."""
         self._faults.append(OUT_OF_MEMORY)
-        self._work_on(CPU)
+        self._use_device(CPU)
         self.plan()
 
     def _step(self) -> None:
@@ -170,7 +176,7 @@ class Server:
         return Job(self._store, component, self._view, settings, self._device, self._group, steps)
 
     def _fuse_and_plan(self, final: bool) -> None:
-        self._adopt_orphans(final)
+        self._add_missing_submaps(final)
         fused_into = self._store.fused_into()
         arrived = {
             each.id: [keyframe for keyframe in each.keyframes if keyframe.id in fused_into]
@@ -192,15 +198,15 @@ class Server:
                 self._fuse(component, [k for k in arrived[key] if fused_into[k.id] != key])
                 self._jobs = self._jobs | {key: self._job(component)}
 
-    def _adopt_orphans(self, final: bool) -> None:
+    def _add_missing_submaps(self, final: bool) -> None:
         """Give an empty submap to keyframes whose own will not come. Fusing then seeds them."""
         keyframes, arrived = self._store.keyframes().values(), self._store.fused_into()
         awaited = () if final else present_sessions(keyframes, self.live_sessions)
-        if orphans := [
+        if missing := [
             each for each in keyframes if each.id not in arrived and each.session not in awaited
         ]:
             with self._store.transaction():
-                self._store.add_empty_blocks(orphans)
+                self._store.add_empty_blocks(missing)
 
     def _fuse(self, component: Component, waiting: list[Keyframe]) -> None:
         if not waiting:
@@ -216,3 +222,10 @@ class Server:
         with self._store.transaction():
             write_scene(self._store, component, scene, anchors + waiting)
             self._store.set_progress(reopened(waiting, self._store))
+
+
+def _describe_refutations(store: Store) -> list[str]:
+    return [
+        f"{robot}: what it mapped with a wrong calibration is kept apart. {reason}"
+        for robot, reason in dict(store.refutations().values()).items()
+    ]

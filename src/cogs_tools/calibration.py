@@ -12,7 +12,10 @@ from cogs_tools.recordings.recording import Recording
 
 
 def check_calibration(recording: Recording, settings: Tracking) -> CalibrationCheck:
-    """Read on until the frames have confirmed or refuted the calibration, or to the end."""
+    """Read on until the frames have confirmed or refuted the calibration, or to the end.
+
+    A doubt that remains is added to the recording's problems.
+    """
     lens, clock = apply_mask(recording.lens, settings), MonotonicClock()
     check = CalibrationCheck(recording.reader.lens.raw)
     for capture in recording.captures():
@@ -23,6 +26,8 @@ def check_calibration(recording: Recording, settings: Tracking) -> CalibrationCh
                 check.test_offered()
             if check.has_passed or check.fault:
                 break
+    if check.doubt:
+        recording.reader.problems.append(check.doubt)
     return check
 
 

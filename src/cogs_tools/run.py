@@ -36,8 +36,6 @@ def run(
 ) -> Report:
     """Map recordings into the result folder `out`, beside those of the result to `extend`."""
     recordings = open_recordings([Path(source) for source in sources], selection)
-    for robot, recording in recordings.items():  # so that a doubtful unit shows before the wait
-        tell_of_problems(robot, recording)
     request: dict[str, object] = {
         "sources": {name: str(each.path) for name, each in recordings.items()},
         "holdout": holdout,
@@ -49,6 +47,8 @@ def run(
         return Report.read(Path(out))
     session = Session(out, settings, overwrite, extend, resume)
     _refuse_wrong_calibration(recordings.values(), (settings or Settings()).tracking)
+    for robot, recording in recordings.items():  # so that doubts show before the wait
+        tell_of_problems(robot, recording)
     session.survives = KeyboardInterrupt, MemoryError, OSError, sqlite3.Error
     with session:
         robots = _plan(session.store, request, list(recordings), session.resumes)

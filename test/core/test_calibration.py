@@ -66,7 +66,7 @@ def test_unrelated_points_show_nothing():
 )
 def test_a_calibrated_camera_is_not_refused(flaws):
     check = checked(filmed(0, **flaws), rate=20)
-    assert check.fault is None
+    assert check.fault is check.doubt is None
     assert abs(check.focal.log_factor) < 0.05
     assert flaws or check.has_passed
 
@@ -84,6 +84,12 @@ def test_unaligned_depth_is_named_with_its_camera(scale, baseline):
     check = checked([unaligned(frame, scale, baseline) for frame in there_and_back])
     assert "not aligned" in check.fault
     assert check.registration.scale == pytest.approx(scale, rel=0.03)
+
+
+def test_a_focal_length_that_is_just_past_the_tolerance_is_doubted():
+    check = checked(filmed(0)[:30], with_focal(1.085))
+    assert check.fault is None
+    assert "suggests 14" in check.doubt
 
 
 def test_one_view_decides_nothing_however_long_it_is_held():

@@ -1,6 +1,7 @@
 """Merging with loops that are noisy, false or missing, and rooms that look alike."""
 
 import re
+from collections import defaultdict
 from dataclasses import replace
 from functools import cache
 
@@ -12,8 +13,8 @@ from cogs_core.frame import Frame
 from cogs_core.geometry import poses
 from cogs_core.optimisation.images import render_view
 from cogs_core.registration.pyramid import Pyramid
-from cogs_core.settings import Graph, Refinement, Settings
-from cogs_core.wire.messages import decode
+from cogs_core.settings import Graph, Refinement, Settings, Submaps
+from cogs_core.wire.messages import RefutationMessage, SubmapMessage, decode
 from cogs_server.fusion.plane_sweep import guess_depth
 from cogs_server.loop_closure.multi_view import verify_windows
 from cogs_server.map.components import read_components, read_scene, read_tracks
@@ -21,7 +22,19 @@ from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import by_segment
 from cogs_server.server import Server
 from cogs_tools.simulator import look_at, route
-from simulated import CAMERA, CPU, FRAMES, LENS, ate_cm, drive, filmed, frames, room, sent
+from simulated import (
+    CAMERA,
+    CPU,
+    FRAMES,
+    LENS,
+    ate_cm,
+    drive,
+    filmed,
+    frames,
+    room,
+    sent,
+    unaligned,
+)
 
 TABLE = np.array([0, 0.55, 0.2])
 
@@ -92,7 +105,7 @@ def twin():
         west = poses.transform(pose, CAMERA.unproject(u, v, same.depth))[..., 0] < -1.2
         color = np.where(west[..., None], other.color, same.color)
         stream.append(replace(same, stamp=index / 30, color=color))
-    return drive("0-twin", enumerate(stream))
+    return drive("0-twin", enumerate(stream), Settings(submaps=Submaps(keyframes=3)))
 
 
 def test_a_join_at_a_look_alike_is_undone_when_the_rooms_turn_out_to_differ(store):
@@ -101,6 +114,38 @@ def test_a_join_at_a_look_alike_is_undone_when_the_rooms_turn_out_to_differ(stor
     deliver(server, twin())
     assert sorted(each.robots for each in read_components(store)) == [["0-0"], ["0-twin"]]
     assert all(ate_cm(store, each) < 0.2 for each in read_components(store) if "0-0" in each.robots)
+
+
+def refined_psnr(server, store):
+    """Finish refinement, and return each robot's mean PSNR on its keyframes."""
+    while server.refine():
+        pass
+    server.commit()
+    scores = defaultdict(list)
+    for component in read_components(store):
+        scene, anchors = read_scene(store, component, CPU)
+        for each, pose, exposure in zip(
+            anchors, scene.world_from_anchors, scene.exposures, strict=True
+        ):
+            color, _ = render_view(scene, pose, LENS, exposure)
+            scores[each.robot].append(cv2.PSNR(color, store.images(each.id).color))
+    return {robot: np.mean(each) for robot, each in scores.items()}
+
+
+def test_undoing_a_join_restores_both_maps(store):
+    """The look-alike's submap comes first, so the other robot gives up Gaussians to it."""
+    keyframes = [data for data in sent(0) if not isinstance(decode(data), SubmapMessage)]
+    server = merge(store, keyframes, twin()[:4], refinement=Refinement(steps=120))
+    deliver(server, sent(0))
+    assert len(read_components(store)) == 1
+    for step in range(60):
+        server.refine()
+        if step == 30:  # so that some refinement is stored, and some is not
+            server.commit()
+    psnr = refined_psnr(deliver(server, twin()), store)
+    assert len(read_components(store)) == 2
+    assert psnr["0-0"] > 31
+    assert psnr["0-twin"] > 29
 
 
 def arc(start, end, height):
@@ -220,3 +265,25 @@ def test_a_robot_with_the_wrong_depth_unit_is_kept_apart_and_named(store, scale,
     said = re.findall(r"(\d)-0 measures the scene ([\d.]+) times", "".join(server.problems()))
     found = [float(ratio) ** (1 if robot == "1" else -1) for robot, ratio in said]
     assert found == pytest.approx([] if joined else [scale], rel=0.01)
+
+
+def test_robots_of_different_scales_are_not_joined_through_a_third(store):
+    def outbox(scale):
+        stream = [replace(each, depth=each.depth * np.float32(scale)) for each in frames(0)[25:]]
+        return drive(f"times {scale}", enumerate(stream))
+
+    merge(store, *map(outbox, (1.0, 1.02, 1.04)))
+    assert not any({"times 1.0", "times 1.04"} <= set(c.robots) for c in read_components(store))
+
+
+def test_what_a_robot_sent_before_its_calibration_was_refuted_leaves_the_map(store):
+    stream = [unaligned(each, 1.1, 0) for each in frames(0)[::-1]]
+    outbox = drive("bad", ((i, replace(each, stamp=i / 10)) for i, each in enumerate(stream)))
+    refutation = [data for data in outbox if isinstance(decode(data), RefutationMessage)]
+    server = merge(store, sent(0), (data for data in outbox if data not in refutation))
+    assert len(read_components(store)) == 1
+    deliver(server, refutation)
+    assert [each.robots for each in read_components(store)] == [["0-0"], ["bad"]]
+    (problem,) = Server(store, Settings(), CPU).problems()
+    assert problem.startswith("bad: ")
+    assert "not aligned" in problem

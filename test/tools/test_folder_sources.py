@@ -113,6 +113,14 @@ def test_stamps_that_are_no_times_give_way_to_the_names(tmp_path, stamps):
     assert "file names give the times" in recording.problems()[0]
 
 
+def test_lists_that_were_sorted_as_text_are_put_in_order(tmp_path):
+    for file in (listed(tmp_path, np.arange(COUNT) / 10)).glob("*.txt"):
+        lines = file.read_text().splitlines(keepends=True)
+        file.write_text("".join(by_name := sorted(lines, key=lambda line: line.split()[-1])))
+        assert by_name != lines
+    assert_holds(open_recording(tmp_path))
+
+
 def test_lists_whose_order_is_in_doubt_are_refused(tmp_path):
     file = listed(tmp_path, np.arange(COUNT) / 30) / "rgb.txt"
     file.write_text("".join(reversed(file.read_text().splitlines(keepends=True))))

@@ -76,6 +76,16 @@ class CalibrationCheck:
             )
         return None
 
+    @property
+    def doubt(self) -> str | None:
+        """A warning, if the focal length is neither confirmed nor refuted, and seems wrong."""
+        if self.focal is None or self.fault or abs(self.focal.log_factor) < _FOCAL_TOLERANCE:
+            return None
+        return (
+            f"the calibration's focal length is {self._camera.fx:.0f} pixels, but the camera's "
+            f"motion suggests {self._camera.fx * np.exp(self.focal.log_factor):.0f}. Check it."
+        )
+
     def wants(self, seconds: float) -> bool:
         return not self.has_passed and abs(seconds - self._sampled_at) >= _PERIOD
 

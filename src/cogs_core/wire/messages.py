@@ -1,4 +1,4 @@
-"""The three messages. Each stands alone, so they may come in any order, and more than once."""
+"""The messages. Each stands alone, so they may come in any order, and more than once."""
 
 import hashlib
 from typing import Annotated
@@ -79,7 +79,14 @@ class FramesMessage(Struct, frozen=True, array_like=True, tag="frames"):
     frames: Annotated[list[FrameReport], Meta(max_length=MAX_FRAMES)]
 
 
-Message = KeyframeMessage | SubmapMessage | FramesMessage
+class RefutationMessage(Struct, frozen=True, array_like=True, tag="refutation"):
+    """The images have refuted the calibration that a segment was made with."""
+
+    segment: SegmentId
+    reason: Annotated[str, Meta(pattern=r"\A[^\x00-\x1f]*\Z", max_length=1000)]
+
+
+Message = KeyframeMessage | SubmapMessage | FramesMessage | RefutationMessage
 
 _DECODER: msgspec.msgpack.Decoder[Message] = msgspec.msgpack.Decoder(Message)
 

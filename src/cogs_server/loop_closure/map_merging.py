@@ -4,6 +4,7 @@ Components are derived afresh from the raw loops each time, so later evidence ca
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -33,12 +34,15 @@ def merge_segments(
     loops: list[Constraint],
     verifier: MultiViewVerifier,
     loops_to_join: int,
+    compatible: Callable[[Poses, Poses], bool] = lambda *_: True,
 ) -> list[Poses]:
     """Return each component's keyframes, roughly placed in one frame."""
     segments = by_segment(keyframes.values()).values()
     components = [{each.id: each.segment_from_camera for each in segment} for segment in segments]
     while True:
         for a, b, support in _proposals(components, loops, loops_to_join):
+            if not compatible(components[a], components[b]):
+                continue
             a_from_b = _uphold(support, components[a], components[b], keyframes, verifier)
             if a_from_b is not None:
                 components[a] |= {key: a_from_b @ pose for key, pose in components.pop(b).items()}

@@ -7,12 +7,13 @@ together. Nothing tells which one is wrong, so they are kept apart and the diffe
 import math
 import threading
 from collections.abc import Iterable
+from itertools import permutations
 
 from msgspec import Struct, convert, to_builtins
 
 from cogs_core.arrays import Float64
 from cogs_core.calibration.rigidity import Estimate, combine, estimate_scale
-from cogs_server.map.records import Constraint, Keyframe
+from cogs_server.map.records import Keyframe
 from cogs_server.map.store import Store
 
 _NOTE = "scales"
@@ -53,12 +54,14 @@ class ScaleCheck:
     def save(self) -> None:
         self._store.set_note(_NOTE, to_builtins(list(self._comparisons.values())))
 
-    def allowed(
-        self, loops: Iterable[Constraint], keyframes: dict[int, Keyframe]
-    ) -> list[Constraint]:
-        """Return the loops that do not tie cameras of different scales."""
-        apart = [set(each.sessions) for each in self._conflicts()]
-        return [loop for loop in loops if {keyframes[k].session for k in loop.ends} not in apart]
+    def agree(self, a: Iterable[Keyframe], b: Iterable[Keyframe]) -> bool:
+        """Tell whether no camera of one set of keyframes differs in scale from one of the other."""
+        if not (conflicts := [each.sessions for each in self._conflicts()]):
+            return True
+        ours, theirs = ({each.session for each in side} for side in (a, b))
+        return not any(
+            x in ours and y in theirs for each in conflicts for x, y in permutations(each)
+        )
 
     def problems(self) -> list[str]:
         return [_describe(each) for each in self._conflicts()]

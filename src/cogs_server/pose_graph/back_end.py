@@ -2,13 +2,16 @@
 
 import logging
 import sqlite3
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from cogs_core.devices import is_gpu_full
 from cogs_core.errors import InputError
+from cogs_core.gaussians import no_gaussians
 from cogs_core.kernels.threads import parallel_map
+from cogs_core.optimisation.exposure import EXPOSURE_SIZE
 from cogs_core.settings import Settings
 from cogs_server.loop_closure.detection import LoopFinder
 from cogs_server.loop_closure.global_registration import GlobalRegistration
@@ -27,7 +30,8 @@ from cogs_server.map.records import (
     by_segment,
     disagreeing,
 )
-from cogs_server.map.store import Store
+from cogs_server.map.splits import find_splits, overlapping_across
+from cogs_server.map.store import Block, Store
 from cogs_server.pose_graph.covisibility import measure_edges
 from cogs_server.pose_graph.keyframe_graph import adjust_keyframes
 from cogs_server.pose_graph.submap_graph import solve_submap_graph
@@ -36,6 +40,7 @@ from cogs_server.pose_graph.update import update_estimates
 log = logging.getLogger(__name__)
 
 _NO_ROBOTS_FAULT = InputError, OSError, ImportError, MemoryError, sqlite3.Error
+_UNSEEDED = Block(no_gaussians(), np.zeros(EXPOSURE_SIZE, np.float32))  # fusion seeds it anew
 _ROUNDS = 3  # of measuring pairs and adjusting to them, at most
 _SETTLED = 0.02, np.radians(1)  # metres and radians by which a pair's start may have been off
 
@@ -50,6 +55,7 @@ class BackEnd:
         self._verifier = MultiViewVerifier(pyramids)
         self._registration = GlobalRegistration(pyramids, self._verifier)
         self.set_aside: dict[int, Keyframe] = {}  # they stay in the store, for the next start
+        self.split: set[int] = set()  # former components, whose refinement must not be committed
 
     def place_new_keyframes(self) -> None:
         """If that fails, place each segment's apart, and set aside those that cannot be."""
@@ -78,14 +84,38 @@ class BackEnd:
     def _place(self, keyframes: dict[int, Keyframe]) -> None:
         before = self._store.estimates()
         self._pyramids.know(keyframes)
-        if keyframes.keys() == before.keys():
+        if keyframes.keys() == before.keys() and not self._holds_refuted(keyframes, before):
             return
         self._keep(self.find_loops(keyframes, before))
         estimates: dict[int, PoseEstimate] = {}
-        for rough in self._join(keyframes):
+        components = self._join(keyframes)
+        splits = find_splits(components, keyframes, before)
+        spoilt = {
+            each.id: each
+            for parts in splits.values()
+            for each in overlapping_across(parts, before, self._pyramids)
+        }
+        # Their refined poses answered to the other map too.
+        before |= {key: replace(before[key], refined=before[key].solved) for key in spoilt}
+        for rough in components:
             estimates |= self._solve({key: keyframes[key] for key in rough}, rough, before)
         with self._store.transaction():
             self._store.set_estimates(estimates)
+            fused_into = self._store.fused_into()
+            for keyframe in (each for key, each in spoilt.items() if fused_into.get(key)):
+                self._store.set_block(keyframe, None, _UNSEEDED)
+        self.split |= splits.keys()
+
+    def _holds_refuted(
+        self, keyframes: dict[int, Keyframe], placed: dict[int, PoseEstimate]
+    ) -> bool:
+        """Tell whether a segment with a refuted calibration is still merged with another."""
+        refuted = self._store.refutations()
+        ties = {
+            (keyframes[key].segment, keyframes[each.component].segment)
+            for key, each in placed.items()
+        }
+        return any(a != b and (a in refuted or b in refuted) for a, b in ties)
 
     def find_loops(
         self, keyframes: dict[int, Keyframe], placed: dict[int, PoseEstimate]
@@ -97,12 +127,15 @@ class BackEnd:
         return self._finder.find(new, keyframes, group_of)
 
     def _join(self, keyframes: dict[int, Keyframe]) -> list[Poses]:
-        needed = self._settings.loops.loops_to_join
+        needed, refuted = self._settings.loops.loops_to_join, self._store.refutations()
+
+        def compatible(*components: Poses) -> bool:
+            a, b = ([keyframes[key] for key in each] for each in components)
+            return not any(each.segment in refuted for each in a + b) and self.scales.agree(a, b)
+
         while True:
             loops = among(self._store.constraints("loop"), keyframes)
-            components = merge_segments(
-                keyframes, self.scales.allowed(loops, keyframes), self._verifier, needed
-            )
+            components = merge_segments(keyframes, loops, self._verifier, needed, compatible)
             if len(components) == 1:
                 return components
             descriptors = self._store.descriptors(self._settings.loops.model)
@@ -126,7 +159,7 @@ class BackEnd:
 
     def _sound_loops(self, keyframes: dict[int, Keyframe], rough: Poses) -> list[Constraint]:
         """Leave out the loops that would bend the map, and that their surroundings refute."""
-        loops = self.scales.allowed(among(self._store.constraints("loop"), rough), keyframes)
+        loops = among(self._store.constraints("loop"), rough)
         suspects = list(disagreeing(loops, rough))
         verifications = parallel_map(
             lambda loop: self._verifier.verify_loop(loop, keyframes), suspects

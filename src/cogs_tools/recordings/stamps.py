@@ -1,6 +1,7 @@
 """Validating the stamps of a folder's images, and pairing depth with colour."""
 
 import numpy as np
+from natsort import index_natsorted
 from scipy.stats import rankdata
 
 from cogs_core.arrays import Array, Float64
@@ -14,6 +15,8 @@ _BACKWARD_SHARE = 0.2
 
 def timed(stream: Stream, problems: list[str]) -> Stream:
     """Return the stream, stamped from its file names if its own stamps are unusable."""
+    if (order := _order_by_name(stream)) is not None:
+        return stream._replace(stamps=stream.stamps[order], files=[stream.files[i] for i in order])
     steps = np.diff(stream.stamps)
     if (backwards := int((steps < 0).sum())) > max(_BACKWARD_SHARE * len(steps), 1):
         finding = f"the stamps of {stream.origin} go back {backwards} times in {len(steps)} steps"
@@ -29,6 +32,20 @@ def timed(stream: Stream, problems: list[str]) -> Stream:
         )
     problems.append(f"{finding}, so the file names give the times instead.")
     return stream._replace(stamps=named)
+
+
+def _order_by_name(stream: Stream) -> Array | None:
+    """Return the true order [N] of a list that was sorted as text, as in 1, 10, 100, 2.
+
+    After a reset of the clock, sorted stamps would have a gap, or lie closer than in the list.
+    """
+    steps, order = np.diff(stream.stamps), np.array(index_natsorted(stream.files))
+    if not ((steps < -_RESET).any() and (steps > 0).any()):
+        return None
+    even = np.diff(stream.stamps[order])
+    period = np.median(even)
+    is_regular = even.min() > period / 2 and even.max() < -steps.min() / 2
+    return order if is_regular and period > 0.75 * np.quantile(steps[steps > 0], 0.25) else None
 
 
 def nearest_depths(color: Stream, depth: Stream) -> Array:

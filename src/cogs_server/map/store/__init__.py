@@ -24,6 +24,7 @@ from cogs_core.wire.messages import (
     FramesMessage,
     KeyframeMessage,
     Message,
+    RefutationMessage,
     SubmapMessage,
     digest_of,
 )
@@ -32,6 +33,7 @@ from cogs_server.map.store import rows
 from cogs_server.map.store.rows import Row, blob, matrix
 
 FORMAT = 2
+_REFUTATIONS = "refutations"
 _TIMEOUT = 600  # seconds; another process may be committing, or copying, a large map
 _FORMATS = [files(__package__).joinpath(f"format-{n + 1}.sql").read_text() for n in range(FORMAT)]
 
@@ -110,6 +112,9 @@ class Store:
                     self._insert("gaussians", rows.submap_rows(segment, message))
                 case FramesMessage():
                     self._insert("frames", rows.frame_rows(segment, message.frames))
+                case RefutationMessage():
+                    known = self.note(_REFUTATIONS) or []
+                    self.set_note(_REFUTATIONS, [*known, (segment, key[0], message.reason)])
             self.add_receipts([receipt])
         return True
 
@@ -122,6 +127,10 @@ class Store:
             for table in "segments", "receipts":
                 self._db.execute(f"DELETE FROM {table} WHERE robot = ?", [robot])
             self._keyframes = {}
+
+    def refutations(self) -> dict[int, tuple[str, str]]:
+        """Return the robot and its reason for each segment whose calibration it has refuted."""
+        return {segment: (robot, why) for segment, robot, why in self.note(_REFUTATIONS) or []}
 
     def holds(self, digest: str) -> bool:
         return bool(self._select("SELECT 1 FROM receipts WHERE digest = ?", digest))
@@ -196,7 +205,7 @@ class Store:
         neutral = blob(np.zeros(EXPOSURE_SIZE), "<f4")
         self._insert("gaussians", [(k.segment, k.number, None, neutral, b"") for k in keyframes])
 
-    def set_block(self, keyframe: Keyframe, component: int, block: Block) -> None:
+    def set_block(self, keyframe: Keyframe, component: int | None, block: Block) -> None:
         blobs = blob(block.exposure, "<f4"), blob(block.gaussians, "<f4")
         self._db.execute(
             "UPDATE gaussians SET (fused_into, exposure, gaussians) = (?, ?, ?) "
