@@ -27,7 +27,7 @@ from cogs_server.loop_closure.verifier import MultiViewVerifier
 from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import among
 from cogs_server.map.store import Store
-from cogs_server.ros.receiver import piece_of
+from cogs_server.ros.receiver import from_ros_chunk
 from cogs_tools.evaluation import evaluate
 from cogs_tools.ros.fleet import local_fleet
 from cogs_tools.run import run
@@ -69,7 +69,7 @@ def through_nodes(sources, out, rate):
 
     def overhear(chunk):
         if chunk.total:
-            receiver.take(chunk.sender, piece_of(chunk), note_keyframe)
+            receiver.take(chunk.sender, from_ros_chunk(chunk), note_keyframe)
 
     def note_status(status):
         if sum(robot.joined for robot in status.robots) == len(sources):

@@ -43,7 +43,7 @@ class Map:
                 )
             self.component, self.tracks = parts[component]
             self.scene, self.anchors = read_scene(store, self.component, device)
-            self.loops = self.component.upheld(store.constraints("loop"))
+            self.loops = self.component.inliers(store.constraints("loop"))
         self.robots, self.keyframes = self.component.robots, self.component.keyframes
         self.keyframe_poses = self.component.poses_of(self.keyframes)
 

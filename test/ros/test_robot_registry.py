@@ -11,9 +11,9 @@ def said(registry):
 def test_a_restart_is_not_taken_for_a_second_robot():
     registry = RobotRegistry()
     for session in "first", "first", "second":
-        registry.hear("rover", session, 0, True)
+        registry.update("rover", session, 0, True)
     assert said(registry) == ""
-    registry.hear("rover", "first", 0, True)
+    registry.update("rover", "first", 0, True)
     assert "Two agents" in said(registry)
 
 
@@ -21,14 +21,14 @@ def test_only_a_clock_that_stays_off_is_reported(monkeypatch):
     registry = RobotRegistry()
     for second in range(30):
         monkeypatch.setattr("time.monotonic", lambda now=second: now)
-        registry.hear("delayed", "s", second % 10, True)
-        registry.hear("wrong", "s", -3600, True)
+        registry.update("delayed", "s", second % 10, True)
+        registry.update("wrong", "s", -3600, True)
     assert ("wrong's clock" in said(registry), "delayed" in said(registry)) == (True, False)
 
 
 def test_robots_are_limited():
     registry = RobotRegistry()
     for number in range(MAX_ROBOTS):
-        registry.hear(f"r{number}", "s", 0, True)
+        registry.update(f"r{number}", "s", 0, True)
     with pytest.raises(InputError, match=f"{MAX_ROBOTS} robots"):
-        registry.hear("another", "s", 0, True)
+        registry.update("another", "s", 0, True)

@@ -162,7 +162,7 @@ def film(name, path, seed=0):
 @pytest.mark.parametrize(
     "other", [arc(65, 100, 1.3), arc(-10, 25, 0.3)], ids=["opposite", "near the floor"]
 )
-def test_shape_joins_robots_that_share_no_features(store, other):
+def test_global_registration_joins_robots_that_share_no_features(store, other):
     first = arc(-100, -65, 1.4)
     merge(store, film("a", first), film("b", other), change_loops=lambda _: [])
     (component,) = read_components(store)
@@ -170,19 +170,19 @@ def test_shape_joins_robots_that_share_no_features(store, other):
     assert poses.distance_and_angle(first[0] @ poses.invert(a) @ b, other[0])[0] < 0.02
 
 
-def test_shape_does_not_join_the_same_furniture_in_another_room(store):
+def test_global_registration_does_not_join_the_same_furniture_in_another_room(store):
     merge(store, film("a", arc(-30, 10, 1.4)), film("b", arc(-10, 30, 1.4), seed=2))
     assert len(read_components(store)) == 2
 
 
-def test_a_match_in_one_plane_proves_nothing(store):
+def test_a_match_in_one_plane_is_neither_accepted_nor_rejected(store):
     down = look_at([(-1.2 + 0.02 * i, -0.8, 1.3) for i in range(12)], (-1, -0.75, 0))
     merge(store, film("a", down), film("b", down), change_loops=lambda _: [])
     (pyramids := PyramidCache(store)).know(store.keyframes())
     verification = verify_windows(
         *map(tuple, by_segment(store.keyframes().values()).values()), np.eye(4), pyramids
     )
-    assert verification.patches.alike > 30
+    assert verification.patches.matching > 30
     assert not verification.is_accepted
     assert not verification.is_rejected
 
@@ -231,7 +231,7 @@ def test_one_poster_on_a_blank_wall_joins_no_robots(store):
     assert len(read_components(store)) == 2
 
 
-def test_what_moved_is_found_when_the_witnesses_come_later(store):
+def test_what_moved_is_found_when_the_neighbour_views_come_later(store):
     for data in drive("0-0", enumerate(filmed(0, passer_by=True)[22:])):
         store.add(decode(data), data)
     keyframes, pyramids = store.keyframes(), PyramidCache(store)

@@ -26,9 +26,9 @@ class Gallery:
         self._before: dict[Keyframe, Bytes] = {}
 
     def note_fusion(self, scene: Scene, anchors: list[Keyframe], added: int) -> None:
-        """Picture some of the keyframes that were just added, which are the last anchors."""
+        """Render some of the keyframes that were just added, which are the last anchors."""
         for index in _spread(len(anchors), added):
-            self._before.setdefault(anchors[index], _picture(scene, anchors, index))
+            self._before.setdefault(anchors[index], _render(scene, anchors, index))
         while len(self._before) > _MOST:  # thins out the one nearest to the one before it
             chosen = sorted(self._before, key=lambda each: each.id)
             del self._before[chosen[1 + int(np.diff([each.id for each in chosen]).argmin())]]
@@ -39,7 +39,7 @@ class Gallery:
             chosen = _spread(len(anchors), len(anchors))
         return [
             Comparison(
-                anchors[i], self._before.get(anchors[i]), _picture(scene, anchors, i),
+                anchors[i], self._before.get(anchors[i]), _render(scene, anchors, i),
                 store.images(anchors[i].id).color,
             )
             for i in chosen
@@ -52,6 +52,6 @@ def _spread(anchors: int, last: int) -> list[int]:
     return [int(anchors - last * (i + 0.5) / count) for i in range(count)]
 
 
-def _picture(scene: Scene, anchors: list[Keyframe], index: int) -> Bytes:
+def _render(scene: Scene, anchors: list[Keyframe], index: int) -> Bytes:
     pose, lens = scene.world_from_anchors[index], Lens.of(anchors[index].lens.pinhole)
     return render_view(scene, pose, lens, scene.exposures[index])[0]

@@ -81,7 +81,7 @@ def _export_components(store: Store, gallery: Gallery, out: Path) -> list[Export
         _export_tracks(component, tracks, folder)
         scene, anchors = read_scene(store, component, CPU)
         write_ply(folder / PLY, gaussians := scene.in_world())
-        plan = draw_plan(component, tracks, gaussians, component.upheld(loops))
+        plan = draw_plan(component, tracks, gaussians, component.inliers(loops))
         comparisons = gallery.compare(store, scene, anchors)
         exported.append(Exported(component.robots, len(gaussians), plan, comparisons))
     _export_states(store.frame_states(), index_of, out / STATES)

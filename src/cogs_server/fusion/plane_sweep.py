@@ -17,30 +17,28 @@ from cogs_core.optimisation.seeding import fill_holes
 from cogs_core.registration.pyramid import INTENSITY, INVERSE_DEPTH, Level, inverse
 
 _DEPTHS = np.geomspace(0.3, 30, 72).astype(np.float32)  # metres
-_WINDOW, _DETAIL = (
-    (9, 9),
-    4.0,
-)  # pixels: over which costs are pooled, and under which shading counts
+_WINDOW = 9, 9  # pixels over which costs are pooled
+_SHADING = 4.0  # pixels; coarser changes of brightness are not texture
 _CONTRAST = 0.02  # keeps noise on a plain wall from being taken for texture
 _UNSEEN, _SEEN_THROUGH = 0.5, 1.5  # costs, beside 0 for a perfect match and 1 for none
 _GATE = 0.08  # relative depth
-_NEAREST = 0.5  # of what the surroundings suggest; no witness could object to what is much nearer
-_PULL = 0.03  # cost of a factor e from that
+_NEAREST = 0.5  # of the surrounding depth; much nearer points fall outside the neighbours' views
+_PRIOR_WEIGHT = 0.03  # cost of a factor e from the surrounding depth
 
 
 def guess_depth(view: Level, neighbours: Sequence[tuple[Level, Pose]]) -> Float32:
-    """Return metres [H, W] for every pixel. Each witness comes with `witness_from_view`."""
+    """Return metres [H, W] for every pixel. Each neighbour comes with `neighbour_from_view`."""
     measured = inverse(np.nan_to_num(view.pixels[..., INVERSE_DEPTH]))
     beside, holes = fill_holes(measured), measured == 0
-    costs, detail = np.zeros((len(_DEPTHS), *holes.shape), np.float32), _detail(view)
+    costs, texture = np.zeros((len(_DEPTHS), *holes.shape), np.float32), _fine_texture(view)
     for neighbour, pose in neighbours:
-        planes = np.dstack([_detail(neighbour), neighbour.pixels[..., INVERSE_DEPTH]])
+        planes = np.dstack([_fine_texture(neighbour), neighbour.pixels[..., INVERSE_DEPTH]])
         ours, theirs = view.camera.intrinsics, neighbour.camera.intrinsics
-        _sweep(detail, holes, ours, planes, theirs, pose, _DEPTHS, costs)
+        _sweep(texture, holes, ours, planes, theirs, pose, _DEPTHS, costs)
     share = cv2.blur(holes.astype(np.float32), _WINDOW)[holes] * max(len(neighbours), 1)
     pooled = np.array([cv2.blur(layer, _WINDOW)[holes] for layer in costs]) / share
     farther = np.log(_DEPTHS)[:, None] - np.log(beside[holes])
-    pooled += _PULL * abs(farther) + (farther < np.log(_NEAREST))
+    pooled += _PRIOR_WEIGHT * abs(farther) + (farther < np.log(_NEAREST))
     swept = beside.copy()
     swept[holes] = _DEPTHS[pooled.argmin(axis=0)]
     swept = np.asarray(cv2.medianBlur(swept, 5), np.float32)
@@ -48,16 +46,18 @@ def guess_depth(view: Level, neighbours: Sequence[tuple[Level, Pose]]) -> Float3
     return np.where(holes & (abs(swept / beside - 1) > _GATE), swept, beside)
 
 
-def _detail(level: Level) -> Float32:
+def _fine_texture(level: Level) -> Float32:
     """Return fine texture of about unit size, which exposure does not change."""
     intensity = np.ascontiguousarray(level.pixels[..., INTENSITY])
-    fine = intensity - cv2.GaussianBlur(intensity, (0, 0), _DETAIL)
-    return np.asarray(fine / (cv2.GaussianBlur(abs(fine), (0, 0), _DETAIL) + _CONTRAST), np.float32)
+    fine = intensity - cv2.GaussianBlur(intensity, (0, 0), _SHADING)
+    return np.asarray(
+        fine / (cv2.GaussianBlur(abs(fine), (0, 0), _SHADING) + _CONTRAST), np.float32
+    )
 
 
 @kernel
 def _sweep(
-    detail: Float32,
+    texture: Float32,
     holes: Mask,
     ours: Intrinsics,
     neighbour: Float32,
@@ -66,7 +66,7 @@ def _sweep(
     depths: Float32,
     costs: Float32,
 ) -> None:
-    """Add to `costs` [D, H, W] how badly a witness's detail and inverse depth [H, W, 2] fit."""
+    """Add to `costs` [D, H, W] the mismatch with a neighbour's texture and inverse depth."""
     fx, fy, cx, cy = theirs
     for v in range(holes.shape[0]):
         for u in range(holes.shape[1]):
@@ -85,5 +85,5 @@ def _sweep(
                     if is_in_front(offset, _GATE):
                         cost = _SEEN_THROUGH
                     elif not is_behind(offset, _GATE):
-                        cost = min(abs(neighbour[int(row), int(column), 0] - detail[v, u]), 1.0)
+                        cost = min(abs(neighbour[int(row), int(column), 0] - texture[v, u]), 1.0)
                 costs[i, v, u] += cost

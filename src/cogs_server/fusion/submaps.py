@@ -14,7 +14,7 @@ from cogs_core.optimisation.view import View
 from cogs_core.rendering.conventions import NEAR_PLANE
 from cogs_server.map.store import Block
 
-_ASTRAY = 0.1  # relative depth
+_MISPLACED = 0.1  # relative difference from the plane sweep's depth
 _MAX_COVER = 20  # squared sizes for each pixel; an agent's come to about 1
 
 
@@ -28,23 +28,23 @@ def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacin
     u, v = view.camera.project(gaussians[:, MEAN])
     column = np.rint(u).clip(0, view.camera.width - 1).astype(int)
     row = np.rint(v).clip(0, view.camera.height - 1).astype(int)
-    # The robot's guesses at missing depth give way to better ones.
+    # Where the sensor gave no depth, the plane sweep overrules the robot's guess.
     depth = view.dense_depth().cpu().numpy()[row, column]
-    astray = (view.depth.cpu().numpy()[row, column] == 0) & (depth > 0)
-    astray &= abs(gaussians[:, MEAN][:, 2] - depth) > _ASTRAY * depth
-    kept = gaussians[missing.cpu().numpy()[row, column] & ~astray]
+    misplaced = (view.depth.cpu().numpy()[row, column] == 0) & (depth > 0)
+    misplaced &= abs(gaussians[:, MEAN][:, 2] - depth) > _MISPLACED * depth
+    kept = gaussians[missing.cpu().numpy()[row, column] & ~misplaced]
     colors, own = torch.from_numpy(kept[:, COLOR]), torch.from_numpy(block.exposure)
     kept[:, COLOR] = recolor(colors, own, exposure).clamp(0, BRIGHTEST)
     anchor = len(scene.exposures)
     scene.add_keyframes(world_from_camera[None], exposure[None])
     scene.add_gaussians({anchor: kept})
-    # The robot left out what its other keyframes covered, and those may have lost it here.
+    # The robot seeded nothing where its other keyframes' Gaussians were, which may be dropped.
     gaps = uncovered(scene.draw(world_from_camera, view.camera, view.horizon), view)
     scene.add_gaussians({anchor: seed(view, exposure, gaps, spacing)})
 
 
 def _plausible(gaussians: Gaussians, camera: Camera) -> Gaussians:
-    """Return none if they lie so thick that every render of the map would crawl."""
+    """Return none if they overlap so much that they would make every render slow."""
     size, depth = np.exp(gaussians[:, LOG_SCALE].max(axis=1)), gaussians[:, MEAN][:, 2]
     covered = np.square(camera.fx * size / np.maximum(depth, NEAR_PLANE), dtype=float).sum()
     return gaussians if covered < _MAX_COVER * camera.width * camera.height else gaussians[:0]

@@ -1,4 +1,4 @@
-"""Keyframes as refinement sees them: without what moved, and with a guess at missing depth."""
+"""Keyframes as refinement sees them: without dynamic pixels, and with missing depth filled in."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -20,10 +20,10 @@ _CACHED_BYTES = 600e6
 _LEVEL, _STEREO_NEIGHBOURS = 1, 3  # keyframes before and after
 
 
-class _Findings(NamedTuple):
-    """What a keyframe's neighbours tell of it. It is small and slow to find, so it is all kept."""
+class _Derived(NamedTuple):
+    """Derived from a keyframe's neighbours. It is small and slow to compute, so it is kept."""
 
-    neighbours: int
+    neighbours: int  # how many there were
     dynamic_mask: Mask
     guessed_depth: Float32
 
@@ -31,28 +31,28 @@ class _Findings(NamedTuple):
 class Views:
     def __init__(self, store: Store, pyramids: PyramidCache, device: torch.device) -> None:
         self._store, self._pyramids, self._device = store, pyramids, device
-        self._findings: dict[int, _Findings] = {}
+        self._derived: dict[int, _Derived] = {}
         self._cached = cached(LRUCache(_CACHED_BYTES, lambda view: view.nbytes))(self._load)
 
     def __call__(self, keyframe: Keyframe) -> View:
-        return self._cached(keyframe, self._find(keyframe).neighbours)
+        return self._cached(keyframe, self._derive(keyframe).neighbours)
 
     def prepare(self, keyframes: list[Keyframe]) -> None:
         """Do the slow part for many keyframes side by side."""
-        parallel_map(self._find, keyframes)
+        parallel_map(self._derive, keyframes)
 
-    def _find(self, keyframe: Keyframe) -> _Findings:
-        pyramids, found = self._pyramids, self._findings.get(keyframe.id)
+    def _derive(self, keyframe: Keyframe) -> _Derived:
+        pyramids, found = self._pyramids, self._derived.get(keyframe.id)
         neighbours = len(pyramids.neighbours(keyframe))
         if found is None or found.neighbours != neighbours:
             others = pyramids.neighbours(keyframe, _STEREO_NEIGHBOURS)
             levels = [(pyramids.full(k).levels[_LEVEL], odometry(k, keyframe)) for k in others]
             guess = guess_depth(pyramids.full(keyframe).levels[_LEVEL], levels)
-            found = _Findings(neighbours, pyramids.dynamic_mask(keyframe), guess)
-            self._findings[keyframe.id] = found
+            found = _Derived(neighbours, pyramids.dynamic_mask(keyframe), guess)
+            self._derived[keyframe.id] = found
         return found
 
     def _load(self, keyframe: Keyframe, _neighbours: int) -> View:
-        frame, (_, dynamic_mask, guess) = self._store.images(keyframe.id), self._find(keyframe)
+        frame, (_, dynamic_mask, guess) = self._store.images(keyframe.id), self._derive(keyframe)
         view = View.of(frame, keyframe.lens, self._device, enlarge(dynamic_mask, frame.depth))
         return replace(view, guessed_depth=upload(guess, self._device))

@@ -1,1 +1,1 @@
-"""Finding where keyframes see the same place: retrieve, match, verify, and agree."""
+"""Loop closure: place recognition, feature matching, geometric verification and map merging."""

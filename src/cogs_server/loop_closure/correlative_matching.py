@@ -1,4 +1,4 @@
-"""Guesses at how two stretches of keyframes lie, from their shapes alone.
+"""Correlative matching: pose hypotheses between two keyframe windows, from geometry alone.
 
 From the other side of a room, or from near the floor, the same furniture shares no features. The
 floor fixes height and tilt, and upright faces leave a few headings. For each heading, all shifts
@@ -26,23 +26,23 @@ _CELL, _CELLS = 0.1, 160  # metres, and across the grid, which wraps around
 _SLAB, _SLABS = 0.2, 11  # metres, and from the floor up
 _UPRIGHT_FACE = 0.3  # a normal's vertical part
 _RAY_SAMPLES, _CLEARANCE = 24, 0.25  # along a ray, and metres short of its end
-_CONFLICT_COST, _TEXTURE_WORTH, _FLOOR_WORTH = 3.0, 2.0, 0.1
+_CONFLICT_COST, _TEXTURE_WEIGHT, _FLOOR_WEIGHT = 3.0, 2.0, 0.1
 _GUESSES = 6
 
 
-class Shape(NamedTuple):
+class LevelledCloud(NamedTuple):
     """What some keyframes saw, in a frame whose origin is on the floor and whose z is up."""
 
     level_from_segment: Pose
     points: Float64  # [N, 3]
     normals: Float64  # [N, 3], pointing into the surface
-    detail: Float32  # [N], of intensity
+    log_intensity: Float32  # [N]: log intensity, less its keyframe's mean
     free: Float64  # [M, 3]: points that the cameras looked through
 
 
-def shape_of(keyframes: Sequence[Keyframe], pyramids: PyramidCache) -> Shape | None:
-    """Return None if they saw no floor, or whatever else lies level."""
-    points, normals, detail, free = map(
+def levelled_cloud(keyframes: Sequence[Keyframe], pyramids: PyramidCache) -> LevelledCloud | None:
+    """Return None if they saw no floor or other level surface."""
+    points, normals, log_intensity, free = map(
         np.concatenate, zip(*(_samples(each, pyramids) for each in keyframes), strict=True)
     )
     up = rough_up(keyframes, np.array([each.segment_from_camera for each in keyframes]))
@@ -50,12 +50,12 @@ def shape_of(keyframes: Sequence[Keyframe], pyramids: PyramidCache) -> Shape | N
         return None
     normals = normals @ level[:3, :3].T
     level[:2, 3] = -np.median(poses.transform(level, points)[:, :2], axis=0)
-    return Shape(
-        level, poses.transform(level, points), normals, detail, poses.transform(level, free)
+    return LevelledCloud(
+        level, poses.transform(level, points), normals, log_intensity, poses.transform(level, free)
     )
 
 
-def register(source: Shape, target: Shape) -> list[Pose]:
+def register(source: LevelledCloud, target: LevelledCloud) -> list[Pose]:
     """Return a few guesses at the target's segment frame from the source's, the best first."""
     solid, free = (fft.rfft2(grid) for grid in _grids(target, np.eye(4)))
     scored = []
@@ -74,7 +74,7 @@ def register(source: Shape, target: Shape) -> list[Pose]:
 
 
 def _samples(keyframe: Keyframe, pyramids: PyramidCache) -> tuple[Array, Array, Array, Array]:
-    """Return a keyframe's points, normals, detail and free space, in its segment's frame."""
+    """Return a keyframe's points, normals, log intensity and free space, in its segment's frame."""
     level, pose = pyramids.full(keyframe).levels[_LEVEL], keyframe.segment_from_camera
     points, normals = level.points(), level.pixels[..., NORMAL : NORMAL + 3]
     known = (points[..., 2] < _RANGE) & np.isfinite(normals[..., 0])
@@ -90,11 +90,11 @@ def _samples(keyframe: Keyframe, pyramids: PyramidCache) -> tuple[Array, Array, 
     )
 
 
-def _headings(source: Shape, target: Shape) -> list[float]:
+def _headings(source: LevelledCloud, target: LevelledCloud) -> list[float]:
     """Return the turns that make upright faces parallel, or square to each other."""
     spectra = []
-    for shape in source, target:
-        x, y, _ = shape.normals[abs(shape.normals[:, 2]) < _UPRIGHT_FACE].T
+    for cloud in source, target:
+        x, y, _ = cloud.normals[abs(cloud.normals[:, 2]) < _UPRIGHT_FACE].T
         counts = np.bincount(np.rint(np.degrees(np.arctan2(y, x))).astype(int) % 90, minlength=90)
         spectra.append(fft.rfft(counts))
     fit = gaussian_filter1d(fft.irfft(spectra[0].conj() * spectra[1]), 1.5, mode="wrap")
@@ -103,23 +103,23 @@ def _headings(source: Shape, target: Shape) -> list[float]:
     return [np.radians(peak + quarter) for peak in best for quarter in (0, 90, 180, 270)]
 
 
-def _grids(shape: Shape, turn: Pose) -> tuple[Float32, Float32]:
+def _grids(cloud: LevelledCloud, turn: Pose) -> tuple[Float32, Float32]:
     """Return what is solid [_SLABS + 1, C, C], with the floor's texture last, and what is free."""
-    cells, inside = _cells(poses.transform(turn, shape.points))
+    cells, inside = _cells(poses.transform(turn, cloud.points))
     size = _SLABS * _CELLS**2
     counts = np.bincount(cells, minlength=size).reshape(_SLABS, _CELLS, _CELLS)
     solid = (counts > 0).astype(np.float32)
     on_floor = cells < _CELLS**2
-    total = np.bincount(cells[on_floor], shape.detail[inside][on_floor], _CELLS**2)
+    total = np.bincount(cells[on_floor], cloud.log_intensity[inside][on_floor], _CELLS**2)
     floor = (total.reshape(_CELLS, _CELLS) / np.maximum(counts[0], 1)).astype(np.float32)
     around = cv2.blur(floor, (5, 5)) / np.maximum(cv2.blur(solid[0], (5, 5)), 1e-3)
-    texture = np.tanh(10 * (floor - around)) * solid[0] * _TEXTURE_WORTH**0.5
+    texture = np.tanh(10 * (floor - around)) * solid[0] * _TEXTURE_WEIGHT**0.5
 
     free = np.zeros(size, np.float32)
-    free[_cells(poses.transform(turn, shape.free))[0]] = 1
+    free[_cells(poses.transform(turn, cloud.free))[0]] = 1
     near_solid = maximum_filter(solid, (1, 3, 3), mode="wrap")
     free_space = free.reshape(solid.shape) * (1 - near_solid)
-    solid[0], free_space[0] = solid[0] * _FLOOR_WORTH**0.5, 0
+    solid[0], free_space[0] = solid[0] * _FLOOR_WEIGHT**0.5, 0
     return np.concatenate([solid, texture[None]], dtype=np.float32), free_space
 
 

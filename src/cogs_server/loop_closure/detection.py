@@ -1,4 +1,4 @@
-"""The search for loops: each new keyframe is checked against those that look most like it."""
+"""Loop detection: each new keyframe is verified against its nearest neighbours in appearance."""
 
 from collections import Counter
 from functools import lru_cache
@@ -18,7 +18,7 @@ from cogs_server.map.records import Constraint, Keyframe
 from cogs_server.map.store import Store
 
 _OTHER_COMPONENTS = 3  # searched for each keyframe, besides its own
-_NEIGHBOURS = 10  # keyframes along a segment that tracking already ties together
+_NEIGHBOURS = 10  # keyframes along a segment that odometry already constrains
 _BATCH = 16  # candidates verified side by side
 _CACHED_FEATURES = 512
 
@@ -40,19 +40,19 @@ class LoopFinder:
     def find(
         self, new: list[Keyframe], keyframes: dict[int, Keyframe], group_of: dict[int, int]
     ) -> list[Constraint]:
-        """Return verified loops. `group_of` gives segments that are already joined one number."""
+        """Return verified loops. `group_of` gives the segments of a component one number."""
         descriptors = self._descriptors(keyframes)
         waiting = self._candidates(new, list(keyframes.values()), descriptors, group_of)
-        # Once two submaps are well tied, more loops between them would only cost time.
+        # Once two submaps have enough loops, more between them would only cost time.
         enough = 2 * self._settings.loops_to_join
-        ties: Counter[frozenset[object]] = Counter()
+        found: Counter[frozenset[object]] = Counter()
         loops = []
-        while waiting := [pair for pair in waiting if ties[_submaps(*pair)] < enough]:
+        while waiting := [pair for pair in waiting if found[_submaps(*pair)] < enough]:
             batch, waiting = waiting[:_BATCH], waiting[_BATCH:]
             for pair, loop in zip(batch, parallel_map(self._verify, batch), strict=True):
                 if loop is not None:
                     loops.append(loop)
-                    ties[_submaps(*pair)] += 1
+                    found[_submaps(*pair)] += 1
         return loops
 
     def _descriptors(self, keyframes: dict[int, Keyframe]) -> Float32:

@@ -1,7 +1,8 @@
-"""Loops between components that appearance alone has not joined.
+"""Global registration: loops between components that place recognition has not merged.
 
-A guess may come from a lone loop, from where a robot was when it lost track, or from the shape of
-the furniture. None of these is trusted: the trial must prove it.
+A pose hypothesis comes from a single loop, from odometry across a gap in tracking, or from the
+submaps' geometry. It is accepted only if it passes multi-view verification at the stricter
+thresholds.
 """
 
 from collections import defaultdict
@@ -15,7 +16,7 @@ from cogs_core.arrays import Float32
 from cogs_core.geometry import poses
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.registration.solver import FINE, Target, align
-from cogs_server.loop_closure.correlative_matching import Shape, register, shape_of
+from cogs_server.loop_closure.correlative_matching import LevelledCloud, levelled_cloud, register
 from cogs_server.loop_closure.multi_view import (
     KeyframeWindow,
     Verification,
@@ -29,13 +30,13 @@ from cogs_server.map.records import Constraint, Keyframe, Poses, by_segment
 _PARTNERS = 3  # submaps of other components that each submap is registered to
 _GROWTH = 3  # keyframes that two submaps must gain before they are registered again
 _SAME_METRES, _SAME_RADIANS = 0.2, np.radians(5)
-_CACHED_SHAPES = 32  # of up to 10 MB each
+_CACHED_CLOUDS = 32  # of up to 10 MB each
 
 
 class GlobalRegistration:
     def __init__(self, pyramids: PyramidCache, verifier: MultiViewVerifier) -> None:
         self._pyramids, self._verifier = pyramids, verifier
-        self._shape = lru_cache(_CACHED_SHAPES)(self._shape_of)
+        self._cloud = lru_cache(_CACHED_CLOUDS)(self._build_cloud)
         self._registered_at: dict[frozenset[object], int] = {}  # keyframes, by pair of submaps
 
     def find(
@@ -45,16 +46,16 @@ class GlobalRegistration:
         loops: list[Constraint],
         descriptors: dict[int, Float32],
     ) -> list[Constraint]:
-        """Return the loops of the first guess that is proven and adds to the known ones."""
+        """Return the loops of the first accepted hypothesis that adds to the known ones."""
         index_of = {key: index for index, each in enumerate(components) for key in each}
         known = {(loop.source, loop.target) for loop in loops}
         sources = (
             (
                 self._verifier.verify_loop(loop, keyframes)
-                for loop in _lone(loops, keyframes, index_of)
+                for loop in _single_loops(loops, keyframes, index_of)
             ),
             self._across_gaps(keyframes, index_of),
-            self._by_shape(keyframes, index_of, descriptors),
+            self._by_geometry(keyframes, index_of, descriptors),
         )
         for verifications in sources:
             for verification in verifications:
@@ -67,7 +68,7 @@ class GlobalRegistration:
     def _across_gaps(
         self, keyframes: dict[int, Keyframe], index_of: dict[int, int]
     ) -> Iterator[Verification]:
-        """Guess that each segment begins where its robot's odometry says."""
+        """Verify that each segment begins where its robot's odometry says."""
         segments = sorted(
             by_segment(keyframes.values()).values(), key=lambda s: (s[0].session, s[0].frame)
         )
@@ -78,7 +79,7 @@ class GlobalRegistration:
                 )
                 yield self._verifier.verify_hypothesis(first, last, poses.invert(before) @ after)
 
-    def _by_shape(
+    def _by_geometry(
         self,
         keyframes: dict[int, Keyframe],
         index_of: dict[int, int],
@@ -93,8 +94,8 @@ class GlobalRegistration:
                 yield from self._register(sources, targets)
 
     def _register(self, sources: KeyframeWindow, targets: KeyframeWindow) -> list[Verification]:
-        """Return the one proven way in which two submaps fit, if there is just one."""
-        source, target = self._shape(sources), self._shape(targets)
+        """Return the accepted pose between two submaps, if it is unique."""
+        source, target = self._cloud(sources), self._cloud(targets)
         if source is None or target is None:
             return []
         verifications = parallel_map(
@@ -112,11 +113,11 @@ class GlobalRegistration:
         metres, radians = poses.distance_and_angle(fits[0], fits)
         if metres.max() > _SAME_METRES or radians.max() > _SAME_RADIANS:
             return []
-        # The keyframes beyond the two submaps get their say as well.
+        # Verify again on full windows, which reach beyond the two submaps.
         return [] if self._verifier.verify_hypothesis(*pair, fits[0]).is_rejected else accepted[:1]
 
     def _loops_of(self, verification: Verification) -> list[Constraint]:
-        """One pair may overlap too little to fix a pose, so all take the pose of the whole."""
+        """Return a loop for each view pair, at the windows' pose: one pair may not fix it."""
         weigh = [FINE[-1]._replace(iterations=2)]
         loops = []
         for source, target in verification.pairs:
@@ -126,11 +127,11 @@ class GlobalRegistration:
             loops.append(Constraint("loop", source.id, target.id, pose, information))
         return loops
 
-    def _shape_of(self, submap: KeyframeWindow) -> Shape | None:
-        return shape_of(submap, self._pyramids)
+    def _build_cloud(self, submap: KeyframeWindow) -> LevelledCloud | None:
+        return levelled_cloud(submap, self._pyramids)
 
 
-def _lone(
+def _single_loops(
     loops: list[Constraint], keyframes: dict[int, Keyframe], index_of: dict[int, int]
 ) -> list[Constraint]:
     """Return a loop for each two submaps that have one but lie in different components."""
@@ -150,9 +151,9 @@ def _likely_submaps(
     for keyframe in sorted(keyframes.values(), key=lambda each: each.number):
         members[keyframe.submap_key].append(keyframe)
     submaps = [tuple(each) for each in members.values()]
-    looks = np.array([np.mean([descriptors[k.id] for k in submap], axis=0) for submap in submaps])
-    looks /= np.linalg.norm(looks, axis=1, keepdims=True)
-    similarity, component = looks @ looks.T, np.array([index_of[s[0].id] for s in submaps])
+    means = np.array([np.mean([descriptors[k.id] for k in submap], axis=0) for submap in submaps])
+    means /= np.linalg.norm(means, axis=1, keepdims=True)
+    similarity, component = means @ means.T, np.array([index_of[s[0].id] for s in submaps])
     pairs = set()
     for i, ranked in enumerate(np.argsort(-similarity)):
         others = ranked[component[ranked] != component[i]][:_PARTNERS].tolist()

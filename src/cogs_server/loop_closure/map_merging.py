@@ -1,6 +1,6 @@
-"""Which segments belong together.
+"""Map merging: grouping segments into components by loops that agree with each other.
 
-Components are derived afresh from the raw loops each time, so later evidence can undo a join.
+Components are derived from all loops each time, so later evidence can undo a merge.
 """
 
 from collections import defaultdict
@@ -18,11 +18,11 @@ from cogs_server.map.records import Constraint, Keyframe, Poses, by_segment
 
 # Two loops agree if they differ by no more than this, plus drift over the distance between them.
 _METRES, _RADIANS, _DRIFT = 0.3, np.radians(12), 0.05
-_JUDGED = 3  # loops of a proposal, spread over it
+_VERIFIED = 3  # loops of a hypothesis that get multi-view verification
 
 
-class Proposal(NamedTuple):
-    """That two components, given by their indices, be joined."""
+class Hypothesis(NamedTuple):
+    """That two components, given by their indices, be merged."""
 
     a: int
     b: int
@@ -40,10 +40,10 @@ def merge_segments(
     segments = by_segment(keyframes.values()).values()
     components = [{each.id: each.segment_from_camera for each in segment} for segment in segments]
     while True:
-        for a, b, support in _proposals(components, loops, loops_to_join):
+        for a, b, support in _hypotheses(components, loops, loops_to_join):
             if not compatible(components[a], components[b]):
                 continue
-            a_from_b = _uphold(support, components[a], components[b], keyframes, verifier)
+            a_from_b = _verify(support, components[a], components[b], keyframes, verifier)
             if a_from_b is not None:
                 components[a] |= {key: a_from_b @ pose for key, pose in components.pop(b).items()}
                 break
@@ -51,25 +51,25 @@ def merge_segments(
             return components
 
 
-def _proposals(components: list[Poses], loops: list[Constraint], needed: int) -> list[Proposal]:
-    """Return the joins that enough loops agree on, the best supported first."""
+def _hypotheses(components: list[Poses], loops: list[Constraint], needed: int) -> list[Hypothesis]:
+    """Return the merges that enough loops agree on, the best supported first."""
     index_of = {key: index for index, component in enumerate(components) for key in component}
     between = defaultdict(list)
     for loop in loops:
         a, b = sorted([index_of[loop.source], index_of[loop.target]])
         if a != b:
             between[a, b].append(loop)
-    proposals = []
+    hypotheses = []
     for (a, b), left in between.items():
-        # A look-alike may gather more loops than the true place, and must not hide it.
+        # An aliased place may gather more loops than the true one, so keep every consensus set.
         while left and len(support := _consensus(left, components[a], components[b])) >= needed:
-            proposals.append(Proposal(a, b, support))
+            hypotheses.append(Hypothesis(a, b, support))
             left = [loop for loop in left if loop not in support]
-    return sorted(proposals, key=lambda proposal: -len(proposal.support))
+    return sorted(hypotheses, key=lambda hypothesis: -len(hypothesis.support))
 
 
 def _consensus(loops: list[Constraint], a: Poses, b: Poses) -> list[Constraint]:
-    """Return the loop that most others agree with, and then those."""
+    """Return the largest consensus set, beginning with the loop that the others agree with."""
     in_a, in_b = np.array([_keyframe_of_b(loop, a, b) for loop in loops]).swapaxes(0, 1)
     votes = []
     for guess, pose in zip(in_a @ poses.invert(in_b), in_b, strict=True):
@@ -87,24 +87,28 @@ def _keyframe_of_b(loop: Constraint, a: Poses, b: Poses) -> tuple[Pose, Pose]:
     return a[loop.source] @ poses.invert(loop.target_from_source), b[loop.target]
 
 
-def _uphold(
+def _verify(
     support: list[Constraint],
     a: Poses,
     b: Poses,
     keyframes: dict[int, Keyframe],
     verifier: MultiViewVerifier,
 ) -> Pose | None:
-    """Return `a_from_b` if the loops' surroundings bear them out."""
-    judged = [support[i] for i in np.unique(np.linspace(0, len(support) - 1, _JUDGED).astype(int))]
-    verifications = [verifier.verify_loop(loop, keyframes) for loop in judged]
-    upheld = [(loop, v) for loop, v in zip(judged, verifications, strict=True) if not v.is_rejected]
+    """Return `a_from_b` if the loops pass multi-view verification."""
+    sampled = [
+        support[i] for i in np.unique(np.linspace(0, len(support) - 1, _VERIFIED).astype(int))
+    ]
+    verifications = [verifier.verify_loop(loop, keyframes) for loop in sampled]
+    passed = [
+        (loop, v) for loop, v in zip(sampled, verifications, strict=True) if not v.is_rejected
+    ]
     ends = {key for loop in support for key in (loop.source, loop.target)}
-    # One view of a look-alike matches all its neighbours, so its loops count as one.
+    # Loops that all share one keyframe are not independent evidence.
     independent = min(len(ends & side.keys()) for side in (a, b)) >= 2
-    convincing = any(v.is_accepted or (independent and v.is_distinctive) for _, v in upheld)
-    if 2 * len(upheld) <= len(judged) or not convincing:
+    convincing = any(v.is_accepted or (independent and v.is_distinctive) for _, v in passed)
+    if 2 * len(passed) <= len(sampled) or not convincing:
         return None
-    loop, verification = upheld[0]
+    loop, verification = passed[0]
     pair = keyframes[loop.source], keyframes[loop.target]
     aligned = replace(loop, target_from_source=relative(pair, verification.target_from_source))
     in_a, in_b = _keyframe_of_b(aligned, a, b)

@@ -1,6 +1,7 @@
-"""Putting a guess at how two stretches of keyframes lie to all that they saw.
+"""Multi-view verification: testing a relative pose on all views of two keyframe windows.
 
-Two look-alike corners pass every check on the views that match. Their surroundings do not.
+Under perceptual aliasing, the two views that matched pass every check. The views around them show
+free-space conflicts or differing texture.
 """
 
 from collections.abc import Sequence
@@ -21,13 +22,13 @@ from cogs_server.loop_closure.two_view import compare
 from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Keyframe
 
-FROM_NEAR = (Stage(1, 2, 0.03, 8, 1e-3, True),)
-FROM_AFAR = (Stage(3, 1, 0.1, 10, 4e-3, True), Stage(2, 1, 0.05, 6, 2e-3, True), *FROM_NEAR)
+FINE_ONLY = (Stage(1, 2, 0.03, 8, 1e-3, True),)
+COARSE_TO_FINE = (Stage(3, 1, 0.1, 10, 4e-3, True), Stage(2, 1, 0.05, 6, 2e-3, True), *FINE_ONLY)
 _PAIRS, _LEAST_OVERLAP = 8, 0.03
-_LOOSE_GATE = 0.12  # relative depth; wide enough for the drift inside a stretch
-_LEVEL, _PATCH, _PATCH_PIXELS = 1, 0.2, 12  # texture is judged in cubes of this many metres
-_CONTRAST = 0.006  # RMS intensity of detail that is no noise
-_ALIKE, _UNLIKE = 0.7, 0.2  # correlations
+_LOOSE_GATE = 0.12  # relative depth; wide enough for the drift inside a window
+_LEVEL, _PATCH, _PATCH_PIXELS = 1, 0.2, 12  # texture is compared in cubes of this many metres
+_CONTRAST = 0.006  # RMS intensity of fine texture, above sensor noise
+_MATCHING, _DIFFERING = 0.7, 0.2  # correlations
 _OFF_PLANE = 0.15  # metres
 
 KeyframeWindow = tuple[Keyframe, ...]  # of one segment
@@ -37,9 +38,9 @@ Pair = tuple[Keyframe, Keyframe]
 class Patches(NamedTuple):
     """Counts of the textured cubes of surface that both sides saw."""
 
-    alike: int
-    unlike: int
-    alike_off_plane: int  # away from the plane that most of them lie in
+    matching: int
+    differing: int
+    matching_off_plane: int  # away from the plane that most of them lie in
 
 
 @dataclass(frozen=True)
@@ -51,18 +52,23 @@ class Verification:
 
     @property
     def is_rejected(self) -> bool:
-        return self.conflict > 0.08 or self.patches.unlike > 0.3 * self.patches.alike + 10
+        return self.conflict > 0.08 or self.patches.differing > 0.3 * self.patches.matching + 10
 
     @property
     def is_distinctive(self) -> bool:
-        """Tell whether more matches than one poster or window, which other rooms may have too."""
-        return self.patches.alike_off_plane >= 4 or self.patches.alike >= 120
+        """Tell whether more matches than a poster or a window, which other rooms have too."""
+        return self.patches.matching_off_plane >= 4 or self.patches.matching >= 120
 
     @property
     def is_accepted(self) -> bool:
-        """Floors and posters repeat, and a search finds small likenesses between any two rooms."""
-        alike, unlike, off_plane = self.patches
-        return self.conflict < 0.04 and alike >= 80 and unlike < alike / 5 and off_plane >= 25
+        """Apply the stricter thresholds, for a hypothesis that no agreeing loops support.
+
+        Floors and posters repeat, and a global search finds small matches between any two rooms.
+        """
+        matching, differing, off_plane = self.patches
+        return (
+            self.conflict < 0.04 and matching >= 80 and differing < matching / 5 and off_plane >= 25
+        )
 
 
 def verify_windows(
@@ -70,10 +76,10 @@ def verify_windows(
     targets: KeyframeWindow,
     guess: Pose,
     pyramids: PyramidCache,
-    stages: Sequence[Stage] = FROM_AFAR,
+    stages: Sequence[Stage] = COARSE_TO_FINE,
 ) -> Verification:
-    """Align the stretches from a guess at the targets' segment frame from the sources'."""
-    pairs, _ = _survey(sources, targets, guess, pyramids)
+    """Align two windows and score the fit. `guess` is the pose between their segments' frames."""
+    pairs, _ = _overlapping_pairs(sources, targets, guess, pyramids)
     if not pairs:
         return Verification(guess, [], 1.0, Patches(0, 0, 0))
     # Aligned about a camera, since a segment's origin may be far away.
@@ -86,8 +92,8 @@ def verify_windows(
         for a, b in pairs
     ]
     found = align_rigidly(views, guess @ pivot, stages) @ poses.invert(pivot)
-    pairs, conflict = _survey(sources, targets, found, pyramids)
-    return Verification(found, pairs, conflict, _judge_texture(pairs, found, pyramids))
+    pairs, conflict = _overlapping_pairs(sources, targets, found, pyramids)
+    return Verification(found, pairs, conflict, _compare_texture(pairs, found, pyramids))
 
 
 def relative(pair: Pair, target_from_source: Pose) -> Pose:
@@ -96,10 +102,10 @@ def relative(pair: Pair, target_from_source: Pose) -> Pose:
     return poses.invert(target) @ target_from_source @ source
 
 
-def _survey(
+def _overlapping_pairs(
     sources: KeyframeWindow, targets: KeyframeWindow, pose: Pose, pyramids: PyramidCache
 ) -> tuple[list[Pair], float]:
-    """Return the pairs that overlap most, with as many keyframes as can be, and the conflict."""
+    """Return the view pairs that overlap most, spread over many keyframes, and the conflict."""
     overlaps, matched, unhidden = {}, 0.0, 0.0
     for pair in product(sources, targets):
         (a, b), b_from_a = map(pyramids.coarsest, pair), relative(pair, pose)
@@ -111,16 +117,16 @@ def _survey(
         unhidden += sum(each.unhidden for each in both)
         overlaps[pair] = np.mean([each.matched / max(each.sampled, 1) for each in both])
     chosen: list[Pair] = []
-    worth = {pair: overlap for pair, overlap in overlaps.items() if overlap > _LEAST_OVERLAP}
-    while worth and len(chosen) < _PAIRS:
-        chosen.append(best := max(worth, key=lambda pair: worth[pair]))
-        del worth[best]
-        for pair in worth:
-            worth[pair] *= 0.5 ** ((pair[0] is best[0]) + (pair[1] is best[1]))
+    priority = {pair: overlap for pair, overlap in overlaps.items() if overlap > _LEAST_OVERLAP}
+    while priority and len(chosen) < _PAIRS:
+        chosen.append(best := max(priority, key=lambda pair: priority[pair]))
+        del priority[best]
+        for pair in priority:
+            priority[pair] *= 0.5 ** ((pair[0] is best[0]) + (pair[1] is best[1]))
     return chosen, 1 - matched / max(unhidden, 1)
 
 
-def _judge_texture(pairs: list[Pair], pose: Pose, pyramids: PyramidCache) -> Patches:
+def _compare_texture(pairs: list[Pair], pose: Pose, pyramids: PyramidCache) -> Patches:
     rows = [np.empty((0, 9))]
     for pair in pairs:
         ours, theirs = (pyramids.full(each).levels[_LEVEL] for each in pair)
@@ -132,10 +138,14 @@ def _judge_texture(pairs: list[Pair], pose: Pose, pyramids: PyramidCache) -> Pat
     means = _per_patch(np.concatenate(rows))
     ours_squared, theirs_squared, products = means[:, 6:].T
     correlation = products / np.sqrt(ours_squared * theirs_squared + 1e-12)
-    alike = (np.minimum(ours_squared, theirs_squared) > _CONTRAST**2) & (correlation > _ALIKE)
-    unlike = (np.maximum(ours_squared, theirs_squared) > 4 * _CONTRAST**2) & (correlation < _UNLIKE)
+    matching = (np.minimum(ours_squared, theirs_squared) > _CONTRAST**2) & (correlation > _MATCHING)
+    differing = (np.maximum(ours_squared, theirs_squared) > 4 * _CONTRAST**2) & (
+        correlation < _DIFFERING
+    )
     return Patches(
-        int(alike.sum()), int(unlike.sum()), _off_plane(means[alike, :3], means[alike, 3:6])
+        int(matching.sum()),
+        int(differing.sum()),
+        _off_plane(means[matching, :3], means[matching, 3:6]),
     )
 
 
@@ -147,7 +157,7 @@ def _per_patch(rows: Float64) -> Float64:
 
 
 def _off_plane(points: Array, normals: Array) -> int:
-    """Count the points [N, 3] that are left by the plane, through one of them, that takes most."""
+    """Count the points [N, 3] that lie off the dominant plane."""
     normals = normals / (np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9)
     distances = normals @ points.T - np.vecdot(normals, points)[:, None]
     off = (abs(distances) > _OFF_PLANE).sum(axis=1)[normals.any(axis=1)]

@@ -1,4 +1,4 @@
-"""Dense checks that two keyframes really show the same surfaces."""
+"""Two-view verification: dense checks that two keyframes show the same surfaces."""
 
 from typing import NamedTuple
 
@@ -19,14 +19,14 @@ class Agreement(NamedTuple):
 
     overlap: float  # share of one view's points that lie on the other's surface
     conflict: float  # share of the comparable ones that lie where the other saw empty space
-    cross_correlation: float  # correlation of the detail in the overlap
+    correlation: float  # of the fine texture in the overlap
 
 
 def verify(source: Pyramid, target: Pyramid, guess: Pose) -> Alignment | None:
-    """Align from a guess at `target_from_source`, and accept only a fit that leaves no doubt."""
+    """Align from a guess at `target_from_source`, and return the fit if the views agree."""
     found = align(source, [Target(target, np.eye(4))], guess)
-    overlap, conflict, alike = agreement(source, target, found.world_from_source)
-    return found if overlap > 0.15 and conflict < 0.08 and alike > 0.6 else None
+    overlap, conflict, correlation = agreement(source, target, found.world_from_source)
+    return found if overlap > 0.15 and conflict < 0.08 and correlation > 0.6 else None
 
 
 def agreement(source: Pyramid, target: Pyramid, target_from_source: Pose) -> Agreement:
@@ -36,9 +36,7 @@ def agreement(source: Pyramid, target: Pyramid, target_from_source: Pose) -> Agr
     return Agreement(
         overlap=min(each.matched / max(each.sampled, 1) for each in counts),
         conflict=max(1 - each.matched / max(each.unhidden, 1) for each in counts),
-        cross_correlation=min(
-            cross_correlation(*direction).correlation for direction in directions
-        ),
+        correlation=min(cross_correlation(*direction).correlation for direction in directions),
     )
 
 

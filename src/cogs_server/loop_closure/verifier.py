@@ -1,4 +1,4 @@
-"""Judging a loop by the keyframes around its two ends."""
+"""Multi-view verification of a loop, on the keyframe windows around its two ends."""
 
 from functools import lru_cache, partial
 
@@ -7,8 +7,8 @@ import numpy as np
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
 from cogs_server.loop_closure.multi_view import (
-    FROM_AFAR,
-    FROM_NEAR,
+    COARSE_TO_FINE,
+    FINE_ONLY,
     KeyframeWindow,
     Verification,
     verify_windows,
@@ -21,11 +21,11 @@ _CACHED = 4096
 
 
 class MultiViewVerifier:
-    """A loop is judged anew as keyframes come in around it, so a verdict can be overturned."""
+    """Results are cached by window, so a loop is verified again when its windows gain keyframes."""
 
     def __init__(self, pyramids: PyramidCache) -> None:
         self._pyramids = pyramids
-        self._try = lru_cache(_CACHED)(self._verify_windows)
+        self._cached = lru_cache(_CACHED)(self._verify_windows)
 
     def verify_loop(self, loop: Constraint, keyframes: dict[int, Keyframe]) -> Verification:
         return self.verify_hypothesis(
@@ -44,17 +44,19 @@ class MultiViewVerifier:
             @ target_from_source
             @ poses.invert(source.segment_from_camera)
         )
-        return self._try(sources, targets, tuple(poses.to_twist(guess).tolist()))
+        return self._cached(sources, targets, tuple(poses.to_twist(guess).tolist()))
 
     def _verify_windows(
         self, sources: KeyframeWindow, targets: KeyframeWindow, twist: tuple[float, ...]
     ) -> Verification:
-        trial = partial(
+        verify = partial(
             verify_windows, sources, targets, poses.from_twist(np.array(twist)), self._pyramids
         )
-        # The coarse stages mend a poor guess, but may spoil a good one where views differ much.
-        if (near := trial(FROM_NEAR)).is_accepted:
-            return near
+        # Coarse stages correct a poor guess, but can degrade a good one across a wide baseline.
+        if (fine := verify(FINE_ONLY)).is_accepted:
+            return fine
         return max(
-            near, trial(FROM_AFAR), key=lambda each: each.patches.alike - each.patches.unlike
+            fine,
+            verify(COARSE_TO_FINE),
+            key=lambda each: each.patches.matching - each.patches.differing,
         )

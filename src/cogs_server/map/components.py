@@ -30,7 +30,7 @@ class Component:
         """Return the refined `world_from_camera` [K, 4, 4]."""
         return np.array([self.estimates[each.id].refined for each in keyframes]).reshape(-1, 4, 4)
 
-    def upheld(self, loops: list[Constraint]) -> list[Constraint]:
+    def inliers(self, loops: list[Constraint]) -> list[Constraint]:
         """Return the loops that lie in the component and agree with it."""
         return agreeing(loops, {key: each.refined for key, each in self.estimates.items()})
 
@@ -93,7 +93,7 @@ def write_scene(store: Store, component: Component, scene: Scene, anchors: list[
 
 
 def read_tracks(store: Store, component: Component) -> list[Track]:
-    """Place every frame by the keyframes before and after it, so that it follows them."""
+    """Return every frame's pose, corrected by interpolating between the keyframes around it."""
     tracks = []
     for segment, keyframes in by_segment(component.keyframes).items():
         index_of = {keyframe.number: index for index, keyframe in enumerate(keyframes)}

@@ -1,4 +1,4 @@
-"""Keyframes prepared for alignment, without what moved in them, behind a bounded cache."""
+"""A bounded cache of the keyframes' RGB-D pyramids, with their dynamic pixels removed."""
 
 import threading
 
@@ -21,7 +21,7 @@ class PyramidCache:
         self._store = store
         self._keyframes: dict[tuple[int, int], Keyframe] = {}
         self._coarse_depths: dict[int, CoarseDepth] = {}
-        # These depend on a keyframe's witnesses, and are dropped when it gains one.
+        # These depend on a keyframe's neighbours, and are dropped when it gains one.
         self._dynamic_masks: dict[int, Mask] = {}
         self._coarsest: dict[int, Level] = {}
         self._cache = LRUCache[object, Pyramid](_CACHED_BYTES, lambda pyramid: pyramid.nbytes)

@@ -1,4 +1,4 @@
-"""What the server knows of keyframes, and of the measurements between them."""
+"""Keyframes, their pose estimates, and the constraints between them."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
@@ -50,8 +50,8 @@ class Keyframe:
 class Constraint:
     """A measured pose between two keyframes.
 
-    A `loop` was found without knowing the poses, so it is evidence on how segments lie. A
-    `pair` was aligned from poses that were already roughly known.
+    A `loop` was found without an initial pose, so it is evidence for merging maps. A `pair` is a
+    covisibility edge, aligned from the current estimates.
     """
 
     kind: Literal["loop", "pair"]

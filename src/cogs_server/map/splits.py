@@ -16,7 +16,7 @@ from cogs_core.registration.pyramid import INVERSE_DEPTH
 from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Keyframe, PoseEstimate, Poses
 
-_BEYOND = 1.25
+_BEYOND = 1.25  # times the farthest depth that a keyframe measured
 _STRIDE = 3  # pixels of the coarsest level
 
 

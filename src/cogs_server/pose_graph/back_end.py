@@ -1,4 +1,4 @@
-"""From keyframes to their poses: find loops, join segments, and solve the graphs."""
+"""The back end: it detects loops, merges maps and solves the pose graphs for new keyframes."""
 
 import logging
 import sqlite3
@@ -39,10 +39,13 @@ from cogs_server.pose_graph.update import update_estimates
 
 log = logging.getLogger(__name__)
 
-_NO_ROBOTS_FAULT = InputError, OSError, ImportError, MemoryError, sqlite3.Error
+_NOT_CAUSED_BY_DATA = InputError, OSError, ImportError, MemoryError, sqlite3.Error
 _UNSEEDED = Block(no_gaussians(), np.zeros(EXPOSURE_SIZE, np.float32))  # fusion seeds it anew
-_ROUNDS = 3  # of measuring pairs and adjusting to them, at most
-_SETTLED = 0.02, np.radians(1)  # metres and radians by which a pair's start may have been off
+_ROUNDS = 3  # of measuring covisibility edges and solving, at most
+_SETTLED = (
+    0.02,
+    np.radians(1),
+)  # metres and radians by which an edge's initial pose may have been off
 
 
 class BackEnd:
@@ -58,16 +61,16 @@ class BackEnd:
         self.split: set[int] = set()  # former components, whose refinement must not be committed
 
     def place_new_keyframes(self) -> None:
-        """If that fails, place each segment's apart, and set aside those that cannot be."""
+        """Estimate their poses. On a failure, go by segment and set aside those that fail."""
         placed, everything = self._store.estimates(), self._store.keyframes()
         keyframes = {key: each for key, each in everything.items() if key not in self.set_aside}
         if self._succeeds(keyframes):
             return
-        sound = {key: everything[key] for key in placed}
+        working = {key: everything[key] for key in placed}
         for segment in by_segment(k for k in keyframes.values() if k.id not in placed).values():
             own = {each.id: each for each in segment}
-            if self._succeeds(dict(sorted((sound | own).items()))):
-                sound |= own
+            if self._succeeds(dict(sorted((working | own).items()))):
+                working |= own
             else:
                 self.set_aside |= own
 
@@ -75,7 +78,7 @@ class BackEnd:
         try:
             self._place(keyframes)
         except Exception as error:
-            if isinstance(error, _NO_ROBOTS_FAULT) or is_gpu_full(error):
+            if isinstance(error, _NOT_CAUSED_BY_DATA) or is_gpu_full(error):
                 raise
             log.exception("Placing keyframes failed")
             return False
@@ -86,23 +89,23 @@ class BackEnd:
         self._pyramids.know(keyframes)
         if keyframes.keys() == before.keys() and not self._holds_refuted(keyframes, before):
             return
-        self._keep(self.find_loops(keyframes, before))
+        self._store_constraints(self.find_loops(keyframes, before))
         estimates: dict[int, PoseEstimate] = {}
-        components = self._join(keyframes)
+        components = self._merge_maps(keyframes)
         splits = find_splits(components, keyframes, before)
-        spoilt = {
+        affected = {
             each.id: each
             for parts in splits.values()
             for each in overlapping_across(parts, before, self._pyramids)
         }
-        # Their refined poses answered to the other map too.
-        before |= {key: replace(before[key], refined=before[key].solved) for key in spoilt}
+        # Their poses were refined against the other map too, so that correction is dropped.
+        before |= {key: replace(before[key], refined=before[key].solved) for key in affected}
         for rough in components:
             estimates |= self._solve({key: keyframes[key] for key in rough}, rough, before)
         with self._store.transaction():
             self._store.set_estimates(estimates)
             fused_into = self._store.fused_into()
-            for keyframe in (each for key, each in spoilt.items() if fused_into.get(key)):
+            for keyframe in (each for key, each in affected.items() if fused_into.get(key)):
                 self._store.set_block(keyframe, None, _UNSEEDED)
         self.split |= splits.keys()
 
@@ -120,13 +123,13 @@ class BackEnd:
     def find_loops(
         self, keyframes: dict[int, Keyframe], placed: dict[int, PoseEstimate]
     ) -> list[Constraint]:
-        """Return the loops that appearance finds for the keyframes that have no place yet."""
+        """Return the loops that place recognition finds for keyframes without a pose estimate."""
         new = [each for each in keyframes.values() if each.id not in placed]
         group_of = {each.segment: each.id for each in new}
         group_of |= {keyframes[key].segment: old.component for key, old in placed.items()}
         return self._finder.find(new, keyframes, group_of)
 
-    def _join(self, keyframes: dict[int, Keyframe]) -> list[Poses]:
+    def _merge_maps(self, keyframes: dict[int, Keyframe]) -> list[Poses]:
         needed, refuted = self._settings.loops.loops_to_join, self._store.refutations()
 
         def compatible(*components: Poses) -> bool:
@@ -139,9 +142,9 @@ class BackEnd:
             if len(components) == 1:
                 return components
             descriptors = self._store.descriptors(self._settings.loops.model)
-            if not (bridges := self._registration.find(components, keyframes, loops, descriptors)):
+            if not (found := self._registration.find(components, keyframes, loops, descriptors)):
                 return components
-            self._keep(bridges)
+            self._store_constraints(found)
 
     def _solve(
         self, keyframes: dict[int, Keyframe], rough: Poses, before: dict[int, PoseEstimate]
@@ -151,14 +154,14 @@ class BackEnd:
         if unchanged == rough.keys():
             return {}
         component = list(keyframes.values())
-        solved, loops = solve_submap_graph(component, self._sound_loops(keyframes, rough), rough)
+        solved, loops = solve_submap_graph(component, self._verified_loops(keyframes, rough), rough)
         if self._settings.graph.adjust_keyframes:
             newcomers = [each for each in component if each.id not in unchanged]
             solved = self._adjust(newcomers, component, loops, solved)
         return update_estimates(component, origin, solved, before)
 
-    def _sound_loops(self, keyframes: dict[int, Keyframe], rough: Poses) -> list[Constraint]:
-        """Leave out the loops that would bend the map, and that their surroundings refute."""
+    def _verified_loops(self, keyframes: dict[int, Keyframe], rough: Poses) -> list[Constraint]:
+        """Leave out loops that disagree with the poses and fail multi-view verification."""
         loops = among(self._store.constraints("loop"), rough)
         suspects = list(disagreeing(loops, rough))
         verifications = parallel_map(
@@ -174,21 +177,21 @@ class BackEnd:
         loops: list[Constraint],
         solved: Poses,
     ) -> Poses:
-        """Measure pairs and adjust to them, again for keyframes that were far from their place."""
+        """Measure covisibility edges and solve, again for keyframes whose initial pose was poor."""
         for _ in range(_ROUNDS):
-            # Pairs that are far off were measured under a join that has been undone.
-            pairs = agreeing(self._store.constraints("pair"), solved)
-            measured = measure_edges(waiting, component, solved, pairs, loops, self._pyramids)
-            self._keep(measured)
-            tied = {each.ends for each in pairs + measured}
-            constraints = pairs + measured + [loop for loop in loops if loop.ends not in tied]
+            # Edges that are far off were measured under a merge that has been undone.
+            edges = agreeing(self._store.constraints("pair"), solved)
+            measured = measure_edges(waiting, component, solved, edges, loops, self._pyramids)
+            self._store_constraints(measured)
+            covered = {each.ends for each in edges + measured}
+            constraints = edges + measured + [loop for loop in loops if loop.ends not in covered]
             start, solved = solved, adjust_keyframes(component, constraints, solved)
             moved = {end for each in disagreeing(measured, start, *_SETTLED) for end in each.ends}
             if not (waiting := [each for each in component if each.id in moved]):
                 break
         return solved
 
-    def _keep(self, constraints: list[Constraint]) -> None:
+    def _store_constraints(self, constraints: list[Constraint]) -> None:
         with self._store.transaction():
             self._store.add_constraints(constraints)
             self.scales.save()

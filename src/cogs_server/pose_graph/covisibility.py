@@ -1,4 +1,4 @@
-"""Dense measurements between keyframes that overlap, within and across robots."""
+"""Covisibility edges: dense relative poses between overlapping keyframes of any robots."""
 
 from collections import Counter
 
@@ -16,7 +16,7 @@ from cogs_server.map.records import Constraint, Keyframe, Poses
 _MIN_OVERLAP = 0.25
 _LOOSE_GATE = 0.15  # relative depth; the poses still hold the drift inside submaps
 _SHORTLIST = 64  # keyframes whose overlap is measured, of those that look at nearby points
-# Robust weights converge slowly, and what is left would pull towards the rough poses.
+# Robust weights converge slowly, so a last stage removes the bias towards the initial poses.
 _STAGES = (*COARSE, *FINE, Stage(0, 2, 0.02, 10, 2e-5, True))
 _PARTNERS, _PER_SUBMAP = 8, 3
 
@@ -31,7 +31,7 @@ def measure_edges(
 ) -> list[Constraint]:
     """Align each new keyframe to those of its component that see most of its view.
 
-    The ends of its loops are aligned again too, so that no loop is taken at its word.
+    The ends of its loops are aligned again too, which replaces each loop's rougher pose.
     """
     foci = np.array([_focus(each, rough, pyramids) for each in component])
     by_id, new_ids = {each.id: each for each in component}, {each.id for each in new}
@@ -58,7 +58,7 @@ def _focus(keyframe: Keyframe, rough: Poses, pyramids: PyramidCache) -> Float64:
 def _partners(
     keyframe: Keyframe, others: list[Keyframe], rough: Poses, pyramids: PyramidCache
 ) -> list[Keyframe]:
-    """Choose by overlap, but from several submaps: it is the far ties that take out drift."""
+    """Choose by overlap, but from several submaps: edges between submaps correct drift."""
 
     def overlap(other: Keyframe) -> float:
         relative = poses.invert(rough[other.id]) @ rough[keyframe.id]
@@ -83,7 +83,7 @@ def _measure(
     guess = poses.invert(rough[target.id]) @ rough[source.id]
     a, b = pyramids.full(source), pyramids.full(target)
     found = align(a, [Target(b, np.eye(4))], guess, stages=_STAGES)
-    overlap, conflict, cross_correlation = agreement(a, b, found.world_from_source)
-    if overlap < 0.1 or conflict > 0.15 or cross_correlation < 0.4:
+    overlap, conflict, correlation = agreement(a, b, found.world_from_source)
+    if overlap < 0.1 or conflict > 0.15 or correlation < 0.4:
         return None
     return Constraint("pair", source.id, target.id, found.world_from_source, found.information)

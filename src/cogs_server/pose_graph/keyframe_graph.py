@@ -1,4 +1,4 @@
-"""Adjusting every keyframe's pose to the dense measurements, which takes out drift in submaps."""
+"""The pose graph over keyframes, whose covisibility edges correct the drift inside submaps."""
 
 from itertools import pairwise
 
@@ -27,7 +27,7 @@ def adjust_keyframes(
         for a, b in pairwise(segment)
     ]
     values = rough
-    # Huber's loss is convex, so it finds the basin; Cauchy's then lets go of bad measurements.
+    # Huber's loss is convex, so it finds the basin; Cauchy's then rejects outliers.
     for loss in gtsam.noiseModel.mEstimator.Huber, gtsam.noiseModel.mEstimator.Cauchy:
         measured = [_robust_factor(each, loss.Create(ROBUST_WIDTH)) for each in constraints]
         optimiser = gtsam.LevenbergMarquardtOptimizer(*problem(factors + measured, values))

@@ -1,4 +1,4 @@
-"""The robust pose graph. Each submap is one rigid node, and GNC decides which loops to believe."""
+"""The robust pose graph. Each submap is one rigid node, and GNC rejects false loops."""
 
 from itertools import pairwise
 
@@ -18,7 +18,7 @@ _SLACK = np.diag(np.repeat([np.radians(1.5), 0.04], 3) ** 2)
 def solve_submap_graph(
     keyframes: list[Keyframe], loops: list[Constraint], rough: Poses
 ) -> tuple[Poses, list[Constraint]]:
-    """Return the poses of one component's keyframes, and the loops that hold."""
+    """Return the poses of one component's keyframes, and the inlier loops."""
     heads: dict[tuple[int, int], Keyframe] = {}  # a submap's first keyframe is its node
     for segment in by_segment(keyframes).values():
         for keyframe in segment:
@@ -37,8 +37,8 @@ def solve_submap_graph(
         measured = (
             node_from[loop.target] @ loop.target_from_source @ poses.invert(node_from[loop.source])
         )
-        carry = poses.adjoint(node_from[loop.source])
-        covariance = carry @ (np.linalg.inv(loop.information + np.eye(6)) + _SLACK) @ carry.T
+        adjoint = poses.adjoint(node_from[loop.source])
+        covariance = adjoint @ (np.linalg.inv(loop.information + np.eye(6)) + _SLACK) @ adjoint.T
         noise = full_noise(np.linalg.inv(covariance))
         factors.append(between(node_of[loop.target], node_of[loop.source], measured, noise))
 
@@ -48,5 +48,5 @@ def solve_submap_graph(
     optimiser = gtsam.GncLMOptimizer(graph, values, parameters)
     nodes = poses_of(optimiser.optimize())
     weights = optimiser.getWeights()[len(certain) : len(factors)]
-    held = [loop for loop, weight in zip(loops, weights, strict=True) if weight > 0.5]
-    return {key: nodes[node] @ node_from[key] for key, node in node_of.items()}, held
+    inliers = [loop for loop, weight in zip(loops, weights, strict=True) if weight > 0.5]
+    return {key: nodes[node] @ node_from[key] for key, node in node_of.items()}, inliers

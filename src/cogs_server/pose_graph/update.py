@@ -1,4 +1,4 @@
-"""Taking a new solution of the graph without losing what refinement has found."""
+"""Applying a new solution of the pose graph, while keeping refinement's corrections."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from cogs_server.map.records import Keyframe, PoseEstimate, Poses, by_segment
 def update_estimates(
     keyframes: list[Keyframe], origin: int, solved: Poses, before: dict[int, PoseEstimate]
 ) -> dict[int, PoseEstimate]:
-    """Place one component, in the frame of the keyframe `origin`.
+    """Return one component's pose estimates, in the frame of the keyframe `origin`.
 
     A keyframe keeps its refined offset from its solved pose. A new one keeps its solved pose
     relative to the keyframe before it.

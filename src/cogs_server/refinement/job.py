@@ -27,7 +27,7 @@ from cogs_server.refinement.process_group import ProcessGroup
 from cogs_server.refinement.refiner import Refiner
 from cogs_server.refinement.schedule import Schedule
 
-_SETBACKS = 0.2, 0.5  # progress of the keyframes that overlap new ones, and of those beyond
+_REOPENED_AT = 0.2, 0.5  # progress of the keyframes that overlap new ones, and of those beyond
 
 
 class Job:
@@ -107,10 +107,10 @@ class Job:
 
 
 def reopened(added: list[Keyframe], store: Store) -> dict[int, float]:
-    """Return the progress of keyframes that are new to a map, and of those that they disturb."""
+    """Return the progress of new keyframes, and of the covisible ones that are refined again."""
     before, pairs = store.progress(), [pair.ends for pair in store.constraints("pair")]
     progress = {each.id: 0.0 for each in added}
-    for share in _SETBACKS:
+    for share in _REOPENED_AT:
         near = {end for ends in pairs if not progress.keys().isdisjoint(ends) for end in ends}
         progress = {key: min(before[key], share) for key in near & before.keys()} | progress
     return progress

@@ -61,7 +61,7 @@ def _lines(
     steps = [k for track in by_segment(own).values() for pair in pairwise(track) for k in pair]
     yield "path", 0.015, positions(steps)
     ours = [
-        each for each in published.component.upheld(loops) if everyone[each.source].robot == robot
+        each for each in published.component.inliers(loops) if everyone[each.source].robot == robot
     ]
     ends = [key for each in ours[:: len(ours) // _MOST + 1] for key in (each.source, each.target)]
     yield "loops", 0.002, positions([everyone[key] for key in ends])

@@ -91,7 +91,7 @@ class ServerNode:
         server, now = self._map_session.server, time.monotonic()
         if now < self._retry_at:
             return False
-        with self._outlasting_the_disk():
+        with self._retrying_on_disk_error():
             if now >= self._publish_at and self._progress() != self._published:
                 self._publish()
             elif server.has_news and (now >= self._merge_at or not server.steps_left):
@@ -103,7 +103,7 @@ class ServerNode:
         return True
 
     @contextmanager
-    def _outlasting_the_disk(self) -> Iterator[None]:
+    def _retrying_on_disk_error(self) -> Iterator[None]:
         """What failed was rolled back, and is tried again."""
         try:
             yield
@@ -118,7 +118,7 @@ class ServerNode:
         before, self._receiver.merging = self._joined(), True
         try:
             self._map_session.server.place_keyframes()
-            self._publishers.show_poses(self._map_session.store)
+            self._publishers.publish_poses(self._map_session.store)
             self._map_session.server.fuse_submaps(final)
         except sqlite3.Error:
             self._map_session.server.has_news = True
@@ -136,16 +136,16 @@ class ServerNode:
     def _publish(self) -> None:
         start, self._published = time.monotonic(), self._progress()
         self._map_session.server.commit()
-        self._publishers.show_map(self._map_session.store)
+        self._publishers.publish_map(self._map_session.store)
         self._publish_at = start + max(self._period, (time.monotonic() - start) / _PUBLISHING_SHARE)
 
     def _refine(self, request: Refine.Request, response: Refine.Response) -> Refine.Response:
         start = self._steps
-        with self._outlasting_the_disk():
+        with self._retrying_on_disk_error():
             self._merge()
             if request.steps:
                 self._map_session.server.refine_further(request.steps)
-            # Counted, since robots that keep driving would keep the plan from ever ending.
+            # The count is fixed here, since robots that keep driving would add steps for ever.
             end = start + self._map_session.server.steps_left
             while self._steps < end and self._process.running and self.work():
                 pass

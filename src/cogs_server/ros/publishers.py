@@ -51,8 +51,8 @@ class Publishers:
         merged = self.merged
         return len(merged[1].gaussians) if merged else 0
 
-    def show_poses(self, store: Store) -> None:
-        """Publish the little that a merge changes at once."""
+    def publish_poses(self, store: Store) -> None:
+        """Publish the poses and markers, which are small enough to follow every merge."""
         self.published = self._frame_tree.arrange(read_components(store))
         self._frame_tree.save(store)
         self.keyframes = Counter(
@@ -61,12 +61,12 @@ class Publishers:
         self.robots = locate_robots(self.published, self.live_sessions)
         self._markers.publish(markers.draw(self.published, self.robots, store.constraints("loop")))
 
-    def show_map(self, store: Store) -> None:
-        self.show_poses(store)
+    def publish_map(self, store: Store) -> None:
+        self.publish_poses(store)
         for published in self.published:
             here = [robot for robot, where in self.robots.items() if where.published is published]
             if here or published.frame == self.map_frame:
-                self._show_component(store, published, here)
+                self._publish_component(store, published, here)
 
     def clear(self) -> None:
         self._frame_tree, self.published, self.robots = FrameTree(self.map_frame), [], {}
@@ -81,7 +81,7 @@ class Publishers:
     def header(self, frame: str) -> Header:
         return Header(stamp=self._node.get_clock().now().to_msg(), frame_id=frame)
 
-    def _show_component(
+    def _publish_component(
         self, store: Store, published: PublishedComponent, robots: list[str]
     ) -> None:
         scene, anchors = read_scene(store, published.component, CPU)

@@ -33,7 +33,7 @@ class Receiver:
         self.merging, self.faults = False, Recent(SILENCE)
         self._node, self._map_session, self._publishers = node, map_session, publishers
         self._reassembler, self._registry = delivery.Reassembler(), RobotRegistry()
-        self._strangers, self._alone_at = Recent(SILENCE), time.monotonic()
+        self._refusals, self._alone_at = Recent(SILENCE), time.monotonic()
         self._answers = cache(self._create_answers)
         self._tf = Broadcaster(node)
         self._status = node.create_publisher(Status, _STATUS, qos.LATCHED)
@@ -64,9 +64,9 @@ class Receiver:
         ) / 1e9 - chunk.sent.sec
         is_new = chunk.robot not in self._registry.robots
         try:
-            robot = self._registry.hear(chunk.robot, chunk.sender, offset, chunk.total > 0)
+            robot = self._registry.update(chunk.robot, chunk.sender, offset, chunk.total > 0)
         except InputError as error:
-            self._strangers.note(f"Refused data: {error}")
+            self._refusals.note(f"Refused data: {error}")
             return
         if is_new:
             self._node.get_logger().info(f"Robot {chunk.robot} has appeared.")
@@ -84,7 +84,7 @@ class Receiver:
             if chunk.total:
                 store = partial(self._map_session.receive, robot=chunk.robot)
                 answer.stored = self._reassembler.take(
-                    (chunk.robot, chunk.sender), piece_of(chunk), store
+                    (chunk.robot, chunk.sender), from_ros_chunk(chunk), store
                 )
         except InputError as error:
             answer.refusal = str(error)
@@ -130,7 +130,7 @@ class Receiver:
         self._status.publish(status)
 
     def _problems(self) -> Iterator[Problem]:
-        yield from (*self.faults, *self._strangers, *self._registry.problems())
+        yield from (*self.faults, *self._refusals, *self._registry.problems())
         yield from (Problem(text, stops_work=False) for text in self._map_session.server.problems())
         if self._node.count_publishers(_STATUS) == 1:
             self._alone_at = time.monotonic()
@@ -159,7 +159,7 @@ class Receiver:
         }
 
 
-def piece_of(chunk: Chunk) -> delivery.Chunk:
+def from_ros_chunk(chunk: Chunk) -> delivery.Chunk:
     return delivery.Chunk(
         chunk.serial, chunk.message, chunk.position, chunk.total, bytes(chunk.data)
     )

@@ -22,7 +22,7 @@ class Robot:
     sent_at: float = field(default_factory=time.monotonic)  # when it last sent data
     in_time_at: float = field(default_factory=time.monotonic)  # when its clock last agreed
     heard_at: float = -math.inf
-    twins: Recent = field(default_factory=lambda: Recent(SILENCE))
+    name_clash: Recent = field(default_factory=lambda: Recent(SILENCE))
     refusals: Recent = field(default_factory=lambda: Recent(SILENCE))
 
 
@@ -30,7 +30,7 @@ class RobotRegistry:
     def __init__(self) -> None:
         self.robots: dict[str, Robot] = {}
 
-    def hear(self, name: str, session: str, clock_offset: float, has_data: bool) -> Robot:
+    def update(self, name: str, session: str, clock_offset: float, has_data: bool) -> Robot:
         if name not in self.robots:
             names.check_topic_name(name)
             if len(self.robots) == MAX_ROBOTS:
@@ -39,7 +39,7 @@ class RobotRegistry:
         robot, now = self.robots[name], time.monotonic()
         if session != robot.session:
             if session == robot.earlier_session:  # after a restart, the old one never comes back
-                robot.twins.note(
+                robot.name_clash.note(
                     f"Two agents are called {name}. Both are mapped, but their TF and "
                     "trajectories are mixed. Give each its own `robot`."
                 )
@@ -51,7 +51,7 @@ class RobotRegistry:
 
     def problems(self) -> Iterator[Problem]:
         for name, robot in self.robots.items():
-            yield from (*robot.twins, *robot.refusals)
+            yield from (*robot.name_clash, *robot.refusals)
             if time.monotonic() - robot.sent_at > SILENCE:
                 yield Problem(f"Robot {name} is silent. Check its agent, camera and link.", False)
             if robot.heard_at - robot.in_time_at > _CLOCK_TIMEOUT:
