@@ -4,10 +4,11 @@ import json
 import resource
 import shutil
 import time
+from itertools import count
 from pathlib import Path
 
 import pytest
-from cogs_msgs.msg import Chunk
+from cogs_msgs.msg import Chunk, GaussianMap, Status
 from cogs_msgs.srv import Resend
 from nav_msgs.msg import Odometry
 
@@ -15,7 +16,7 @@ from cogs_core.ros import names
 from cogs_core.ros.images import stamp_of
 from cogs_tools.simulator import room_camera, route
 from ros_peers import FakeCamera, diagnostics, listen
-from simulated import CAMERA, FRAMES, room
+from simulated import CAMERA, FRAMES, frames, room
 
 
 @pytest.fixture
@@ -27,8 +28,8 @@ def drive(fleet):
             frame, stamp = room(0).render_frame(lens, route(0, FRAMES)[number]), 100 + number / 30
             while not (heard and stamp_of(heard[-1]) > stamp - 1e-3):
                 camera.publish(frame, stamp, lens)
-                count, again = len(heard), time.monotonic() + 1
-                fleet.wait_until(lambda: len(heard) > count or time.monotonic() > again)  # noqa: B023
+                before, again = len(heard), time.monotonic() + 1
+                fleet.wait_until(lambda: len(heard) > before or time.monotonic() > again)  # noqa: B023
 
     return drive
 
@@ -83,3 +84,29 @@ def test_a_mission_through_a_crash_a_full_disk_and_a_lost_store(
     fleet.finish(server)
     again = json.loads((folder / "report.json").read_text())
     assert all(again[key] == whole[key] for key in ("keyframes", "tracked", "bytes_sent"))
+
+
+def test_a_parked_robot_makes_the_server_publish_nothing(fleet, tmp_path):
+    camera, maps = FakeCamera(fleet.node, "parked"), listen(fleet, GaussianMap, "/cogs/gaussians")
+    server = fleet.server(out=tmp_path / "map", publish_period=0.1, **{"refinement.steps": 5})
+    agent, stamps = fleet.agent(robot="parked"), count(100, 0.5)
+
+    def stand_until(condition):
+        def step():
+            camera.publish(frames(0)[0], next(stamps))
+            time.sleep(0.02)
+            return condition()
+
+        fleet.wait_until(step, 120)
+
+    def stand_for_reports(number):
+        sizes = set()
+        stand_until(lambda: sizes.add(fleet.status.robots[0].bytes_received) or len(sizes) > number)
+
+    fleet.status = Status()
+    stand_until(lambda: fleet.status.gaussians and not fleet.status.steps_left)
+    stand_for_reports(2)
+    published = len(maps)
+    stand_for_reports(3)
+    assert len(maps) == published > 0
+    fleet.finish(agent, server)

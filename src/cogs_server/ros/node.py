@@ -80,7 +80,7 @@ class ServerNode:
         )
         self._period, self._log = settings.publish_period, node.get_logger()
         self._merge_at = self._publish_at = self._retry_at = 0.0
-        self._steps, self._published = 0, (0, 0)
+        self._steps, self._map_changed = 0, False
         node.create_service(Refine, "/cogs/refine", self._refine)
         node.create_service(Save, "/cogs/save", self._save)
         node.create_service(Reset, "/cogs/reset", self._reset)
@@ -92,12 +92,12 @@ class ServerNode:
         if now < self._retry_at:
             return False
         with self._retrying_on_disk_error():
-            if now >= self._publish_at and self._progress() != self._published:
+            if now >= self._publish_at and self._map_changed:
                 self._publish()
             elif server.has_news and (now >= self._merge_at or not server.steps_left):
                 self._merge()
             elif server.refine():
-                self._steps += 1
+                self._steps, self._map_changed = self._steps + 1, True
             else:
                 return False
         return True
@@ -109,10 +109,7 @@ class ServerNode:
             yield
         except sqlite3.OperationalError as error:
             self._receiver.note_disk_fault(error)
-            self._published, self._retry_at = (-1, -1), time.monotonic() + _RETRY
-
-    def _progress(self) -> tuple[int, int]:
-        return self._steps, self._map_session.server.bytes_received.total()
+            self._map_changed, self._retry_at = True, time.monotonic() + _RETRY
 
     def _merge(self, final: bool = False) -> None:
         before, self._receiver.merging = self._joined(), True
@@ -125,7 +122,7 @@ class ServerNode:
             raise
         finally:
             self._receiver.merging, self._merge_at = False, time.monotonic() + _BETWEEN_MERGES
-        self._published = -1, -1
+        self._map_changed = True
         if (joined := self._joined()) != before:
             self._log.info(f"In the map: {', '.join(joined)}")
 
@@ -134,7 +131,7 @@ class ServerNode:
         return sorted(robot for robot, where in robots.items() if where.published.frame == frame)
 
     def _publish(self) -> None:
-        start, self._published = time.monotonic(), self._progress()
+        start, self._map_changed = time.monotonic(), False
         self._map_session.server.commit()
         self._publishers.publish_map(self._map_session.store)
         self._publish_at = start + max(self._period, (time.monotonic() - start) / _PUBLISHING_SHARE)
