@@ -13,7 +13,7 @@ WITH_ROS := . .venv/workspace/local_setup.sh && PYTHONPATH="$(CURDIR)/src:$$PYTH
 else ifeq ($(ROS_KIND),wheels)
 INTERFACES := .venv/interfaces
 endif
-NO_ROS := Source ROS 2 Jazzy and use its Python, or use Python 3.11 on x86-64 with no ROS sourced
+NO_ROS := Source ROS 2 Jazzy and use its Python, or use x86-64 with no ROS sourced
 
 .PHONY: install demo ros-demo test lint check-ubuntu check-lower-bounds
 

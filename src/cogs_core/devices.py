@@ -4,7 +4,6 @@ import logging
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
-from typing import TypeVar
 
 import torch
 
@@ -18,8 +17,6 @@ from cogs_core.rendering.toolchain import first_error, missing_tool
 from cogs_core.settings import Device
 
 log = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
 
 CPU = torch.device("cpu")
 OUT_OF_MEMORY = (
@@ -76,7 +73,7 @@ class CpuFallback:
         """`move_to_cpu` must discard what is on the GPU: a failed call may have half changed it."""
         self._move_to_cpu, self._enabled = move_to_cpu, enabled
 
-    def run(self, work: Callable[[], Result]) -> Result:
+    def run[Result](self, work: Callable[[], Result]) -> Result:
         """Call `work`. If the GPU runs out of memory, move to the CPU and call it again."""
         try:
             return work()

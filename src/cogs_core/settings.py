@@ -1,7 +1,7 @@
 """The settings tree. One set of defaults serves every sensor and scene."""
 
 from pathlib import Path
-from typing import Literal, Self, TypeVar
+from typing import Literal, Self
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -11,7 +11,6 @@ from cogs_core.errors import InputError
 Device = Literal["auto", "cpu", "cuda"]
 Mode = Literal["pd", "world", "map-only", "none"]
 Effort = Literal["fast", "normal", "best"]
-Model = TypeVar("Model", bound=BaseModel)
 
 
 class Section(BaseModel):
@@ -105,7 +104,7 @@ def load_settings(path: Path) -> Settings:
     return read_yaml(path, Settings, "See docs/settings.md.")
 
 
-def read_yaml(path: Path, model: type[Model], remedy: str) -> Model:
+def read_yaml[Model: BaseModel](path: Path, model: type[Model], remedy: str) -> Model:
     """Read and validate a YAML file, or say in one line what is wrong with it."""
     try:
         return validate(yaml.safe_load(path.read_bytes()) or {}, model, str(path), remedy)
@@ -116,7 +115,9 @@ def read_yaml(path: Path, model: type[Model], remedy: str) -> Model:
     raise InputError(f"Cannot read {path}: {problem}. {remedy}")
 
 
-def validate(values: object, model: type[Model], origin: str, remedy: str) -> Model:
+def validate[Model: BaseModel](
+    values: object, model: type[Model], origin: str, remedy: str
+) -> Model:
     try:
         return model.model_validate(values)
     except ValidationError as error:

@@ -3,16 +3,13 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import torch
 from threadpoolctl import threadpool_limits
 
 from cogs_core.kernels.compiling import inline
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # With more threads, dispatching a millisecond of work costs more than it saves.
 MAX_WORKERS = 16
@@ -38,13 +35,15 @@ def worker_count() -> int:
     return _workers
 
 
-def in_parallel(function: Callable[..., Result], *arguments: Any) -> list[Result]:
+def in_parallel[Result](function: Callable[..., Result], *arguments: Any) -> list[Result]:
     """Run `function(worker, workers, *arguments)` once for each worker, and wait for all."""
     others = [_pool.submit(function, i, _workers, *arguments) for i in range(1, _workers)]
     return [function(0, _workers, *arguments), *(other.result() for other in others)]
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def parallel_map[Item, Result](
+    function: Callable[[Item], Result], items: Iterable[Item]
+) -> list[Result]:
     """Apply a function that spends its time outside the GIL."""
     # A new thread does not inherit torch's thread count.
     with ThreadPoolExecutor(_workers, initializer=torch.set_num_threads, initargs=(1,)) as pool:

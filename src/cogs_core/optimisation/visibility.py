@@ -1,6 +1,6 @@
 """The visibility of a scene's Gaussians, tested against one keyframe's measured depth."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
@@ -17,8 +17,6 @@ from cogs_core.optimisation.view import View
 from cogs_core.rendering.conventions import NEAR_PLANE
 from cogs_core.transfer import upload
 
-Depth = TypeVar("Depth", Tensor, float)
-
 _EDGE_MARGIN = 3  # pixels by which depth and colour may disagree on where an edge is
 _COARSE = 1.4  # a Gaussian seeded from this many times as far away would blur the view
 
@@ -31,7 +29,7 @@ class Visibility(NamedTuple):
     coarse: Tensor  # on the surface, but made by a keyframe that saw it far less sharply
 
 
-def depth_tolerance(depth: Depth) -> Depth:
+def depth_tolerance[Depth: (Tensor, float)](depth: Depth) -> Depth:
     """Return by how many metres two measurements of one surface may differ."""
     return depth * (0.03 + 0.008 * depth)
 

@@ -7,12 +7,12 @@ from pydantic import BaseModel
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
-from cogs_core.settings import Model, validate
+from cogs_core.settings import validate
 
 _OF_ROS = "use_sim_time", "start_type_description_service", "qos_overrides"
 
 
-def configured_node(name: str, model: type[Model]) -> tuple[Node, Model]:
+def configured_node[Model: BaseModel](name: str, model: type[Model]) -> tuple[Node, Model]:
     """Create a node, and read its settings. A misspelt parameter is an error."""
     node = Node(name, automatically_declare_parameters_from_overrides=True)
     given: dict[str, Any] = {}

@@ -5,14 +5,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, distributed
 
 from cogs_core.errors import InputError
-
-Item = TypeVar("Item")
 
 _TIMEOUT = timedelta(hours=12)  # the others wait while the leader merges and exports
 
@@ -44,7 +42,7 @@ class ProcessGroup:
             work.wait()
         return found
 
-    def share(self, item: Item) -> list[Item]:
+    def share[Item](self, item: Item) -> list[Item]:
         """Return every worker's item, once all have come this far."""
         if self.size == 1:
             return [item]

@@ -5,7 +5,6 @@ import math
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -15,8 +14,6 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
 
 log = logging.getLogger(__name__)
-
-Value = TypeVar("Value")
 
 _EARLIEST_DATE = 9e8  # seconds
 _SEPARATOR = re.compile(r"\s*[,\s]\s*")
@@ -78,7 +75,7 @@ def _fields(text: str) -> list[str]:
     return _SEPARATOR.split(text.rstrip(","))
 
 
-def _read_table(
+def _read_table[Value](
     path: Path, columns: str, parse: Callable[[str], Value]
 ) -> list[tuple[float, Value]]:
     def row(text: str) -> tuple[float, Value]:
@@ -88,7 +85,7 @@ def _read_table(
     return _parse_lines(path, columns, row)
 
 
-def _parse_lines(path: Path, columns: str, parse: Callable[[str], Value]) -> list[Value]:
+def _parse_lines[Value](path: Path, columns: str, parse: Callable[[str], Value]) -> list[Value]:
     try:
         lines = path.read_text("utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
