@@ -111,7 +111,7 @@ class CalibrationCheck:
         small = (small - small.mean()) / (small.std() + 1e-6)
         if self._thumbnail is not None and np.mean(small * self._thumbnail) > _SAME_VIEW:
             return False
-        self._thumbnail = small
+        self._thumbnail = small.astype(np.float32)
         return True
 
     def _test_registration(self, images: ImagePair, sample: Sample) -> None:

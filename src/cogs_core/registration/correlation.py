@@ -35,7 +35,7 @@ def cross_correlation(
 ) -> CrossCorrelation:
     shared, *details = shared_detail(source, target, target_from_source, gate)
     a, b = (each.ravel() for each in details)
-    contrast = np.sqrt(min(a @ a, b @ b) / max(shared.sum(), 1))
+    contrast = np.sqrt(np.minimum(a @ a, b @ b) / max(shared.sum(), 1))
     return CrossCorrelation(float(a @ b / np.sqrt((a @ a) * (b @ b) + 1e-12)), float(contrast))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, distributed
@@ -39,7 +39,7 @@ class ProcessGroup:
         found = [tensor.new_empty(length, *tensor.shape[1:]) for length in lengths.tolist()]
         found[self.rank] = tensor.contiguous()
         for work in [distributed.broadcast(x, i, async_op=True) for i, x in enumerate(found)]:
-            work.wait()
+            cast(distributed.Work, work).wait()
         return found
 
     def share[Item](self, item: Item) -> list[Item]:

@@ -20,7 +20,7 @@ from cogs_core.rendering.outputs import CHANNELS, Rendering
 def rasterise(
     gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, camera: Camera
 ) -> Rendering:
-    image: Tensor = _Rasterise.apply(gaussians, anchors, camera_from_anchors, camera)  # type: ignore[no-untyped-call]
+    image: Tensor = _Rasterise.apply(gaussians, anchors, camera_from_anchors, camera)
     return Rendering(image[:, : camera.height, : camera.width])
 
 
