@@ -11,6 +11,10 @@ class InputError(Exception):
     """Bad input. The message is one line that names the cause and the remedy."""
 
 
+# Faults of the machine or of its set-up. Setting a robot's data aside would not cure them.
+ENVIRONMENT_FAULTS = InputError, OSError, ImportError, MemoryError, sqlite3.Error
+
+
 @contextmanager
 def reporting(program: str) -> Iterator[None]:
     """Show the log, and end with one line in place of a traceback if the user can fix the fault."""

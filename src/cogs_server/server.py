@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -16,6 +17,7 @@ from cogs_core.wire.messages import FramesMessage, RefutationMessage, decode
 from cogs_server.export.gallery import Gallery
 from cogs_server.export.report import Report
 from cogs_server.export.result import export
+from cogs_server.fusion.containment import fuse_contained
 from cogs_server.fusion.submaps import centre_exposures, fuse
 from cogs_server.fusion.views import Views
 from cogs_server.map.components import Component, read_components, read_scene, write_scene
@@ -70,6 +72,7 @@ class Server:
         robots = sorted({each.robot for each in list(self.back_end.set_aside.values())})
         return (
             self._faults
+            + self._store.repairs
             + self.back_end.scales.problems()
             + self._refutations
             + [
@@ -195,7 +198,8 @@ class Server:
         self._jobs = {key: self._jobs[key] for key in arrived.keys() - stale}
         for component in read_components(self._store):
             if (key := component.id) in stale:
-                self._fuse(component, [k for k in arrived[key] if fused_into[k.id] != key])
+                waiting = [k for k in arrived[key] if fused_into[k.id] != key]
+                fuse_contained(self._store, waiting, partial(self._fuse, component))
                 self._jobs = self._jobs | {key: self._job(component)}
 
     def _add_missing_submaps(self, final: bool) -> None:

@@ -26,7 +26,7 @@ from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Keyframe
 from cogs_server.map.store import Store
 
-_FLOOR_WITNESSES = 60  # keyframes
+_FLOOR_KEYFRAMES = 60  # at most, in which the floor is sought
 
 
 class Map:
@@ -91,7 +91,7 @@ class Map:
 
     def floor_from_world(self) -> Pose | None:
         """Return the pose that puts the floor at z = 0 with z up, or None if none was seen."""
-        step, points, normals = len(self.keyframes) // _FLOOR_WITNESSES + 1, [], []
+        step, points, normals = len(self.keyframes) // _FLOOR_KEYFRAMES + 1, [], []
         with closing(Store(self._path)) as store:
             for keyframe, pose in zip(
                 self.keyframes[::step], self.keyframe_poses[::step], strict=True

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 
 from cogs_core.arrays import Bytes, Float32
-from cogs_core.errors import InputError
 from cogs_core.frame import is_nth
 from cogs_core.geometry.lens import Lens
 from cogs_core.geometry.poses import Pose
@@ -18,7 +17,7 @@ from cogs_core.kernels.threads import parallel_map
 from cogs_core.optimisation.images import render_view
 from cogs_core.optimisation.scene import Scene
 from cogs_core.registration.deskew import Shutter
-from cogs_server.export.folder import STORE
+from cogs_server.export.folder import STORE, is_partly_replaced, refuse_to_overwrite, replacing
 from cogs_server.map.components import numbered_components, read_scene
 from cogs_server.map.store import Store
 from cogs_tools.progress import progress
@@ -69,15 +68,21 @@ def render_result(
     """Write `out/<robot>/<stamp>.png`, and return the number of pictures."""
     with closing(Store(result / STORE)) as store:
         shots = plan_shots(store, every, device)
-    paths = [out / shot.robot / f"{shot.stamp:.6f}.png" for shot in shots]
-    if not overwrite and (taken := next(filter(Path.exists, paths), None)):
-        raise InputError(f"{taken} already exists. Choose another --out, or pass --overwrite.")
+    if not shots:
+        return 0
+    names = [f"{shot.robot}/{shot.stamp:.6f}.png" for shot in shots]
+    if not (overwrite or is_partly_replaced(out, names)):
+        refuse_to_overwrite(out, names)
 
     def write(index: int) -> None:
-        write_picture(paths[index], shots[index].take()[0])
+        write_picture(staging / names[index], shots[index].take()[0])
         bar.update()
 
-    with progress("Rendering", "image", len(shots)) as bar:
+    # Frames may share a stamp, and so a name.
+    with (
+        replacing(out, list(dict.fromkeys(names))) as staging,
+        progress("Rendering", "image", len(shots)) as bar,
+    ):
         parallel_map(write, range(len(shots)))
     return len(shots)
 

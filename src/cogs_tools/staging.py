@@ -1,4 +1,4 @@
-"""A result in the making. It lies inside its folder, outlasts a crash, and is published whole."""
+"""The staging directory of a result: inside its folder, kept after a crash, published whole."""
 
 import shutil
 import time
@@ -8,21 +8,24 @@ from pathlib import Path
 
 from cogs_core.errors import InputError
 from cogs_server.export.folder import (
+    REPORT,
     RESULT,
     STAGING,
     STORE,
+    back_up,
     occupying,
     publish,
     refuse_to_overwrite,
 )
-from cogs_server.export.origins import migrate_report
 from cogs_server.export.report import Report
 from cogs_server.map.components import fix_numbers
+from cogs_server.map.repair import open_repaired
 from cogs_server.map.store import Store
+from cogs_server.map.store.opening import copy_store, require_store
 from cogs_server.server import Server
 from cogs_tools.progress import progress
 
-PLAN = "run"  # the store's note of what the draft's run was asked, and how it named the robots
+PLAN = "run"  # the store's note of what the run was asked, and how it named the robots
 _COMMIT_PERIOD, _COMMIT_SHARE = 15.0, 0.02  # seconds at least, and of the time at most
 
 
@@ -45,24 +48,22 @@ class StagingDirectory:
 
     @contextmanager
     def open(self, base: Path | None, resume: bool) -> Iterator[Store]:
-        """Yield the draft's store: as it was left, as a copy of the result `base`, or empty."""
+        """Yield the staged store: as it was left, as a copy of the result `base`, or empty."""
         if base and not resume:
-            Store(base / STORE).close()  # a wrong folder is refused before anything is made
-        with occupying(self.out):
-            if not resume:
-                self.discard()
-                self.folder.mkdir()
-                if base:
-                    self._copy(base)
-            with closing(Store(self.folder / STORE, write=True)) as store:
-                yield store
+            require_store(base / STORE)  # a wrong folder is refused before anything is made
+        with (
+            occupying(self.out),
+            closing(self._repaired(STORE) if resume else self._begin(base)) as store,
+        ):
+            yield store
 
     def finished_request(self) -> object:
         """Return what the run that made the folder's result was asked, if that is known."""
         if self.exists() or not (self.out / STORE).exists():
             return None
         with closing(Store(self.out / STORE)) as store:
-            return (store.note(PLAN) or {}).get("request")
+            plan = store.note(PLAN)  # only `cogs run` leaves one
+        return plan["request"] if plan else None
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -74,20 +75,33 @@ class StagingDirectory:
         report = server.export(self.folder)
         store.close()
         if (self.out / f"{STORE}-journal").exists():
-            Store(self.out / STORE).close()  # rolls it back, so the old store is whole to the last
+            require_store(self.out / STORE)  # rolls it back, so the old store is whole to the last
         publish(self.folder, self.out, RESULT)
         self.discard()
         return report
 
-    def _copy(self, base: Path) -> None:
+    def _begin(self, base: Path | None) -> Store:
+        self.discard()
+        self.folder.mkdir()
+        repairs = self._copy(base) if base else []
+        store = Store(self.folder / STORE, write=True)
+        store.repairs += repairs
+        return store
+
+    def _copy(self, base: Path) -> list[str]:
+        """Stage a migrated and repaired copy of a result's store, and return the repairs."""
         partial = self.folder / "partial"
-        with closing(Store(base / STORE)) as store:
-            store.copy_to(partial)
-        with closing(Store(partial, write=True)) as store:
-            migrate_report(store, base)
+        copy_store(base / STORE, partial)
+        if (base / REPORT).exists():  # a migration may read it
+            shutil.copyfile(base / REPORT, self.folder / REPORT)
+        with closing(self._repaired(partial.name)) as store:
             fix_numbers(store)
             store.set_note(PLAN, None)
         partial.rename(self.folder / STORE)
+        return store.repairs
+
+    def _repaired(self, name: str) -> Store:
+        return open_repaired(self.folder / name, lambda: back_up(self.out))
 
 
 def refine_fully(server: Server, quiet: bool = False) -> None:

@@ -8,6 +8,8 @@ import pytest
 
 from cogs_agent.uplink.outbox import Outbox
 from cogs_core.errors import InputError
+from cogs_core.wire.messages import digest_of
+from damage import cut_blob, cut_file, erase_root_page, flip_bit
 
 MESSAGES = [np.random.default_rng(number).bytes(10_000) for number in range(20)]
 
@@ -110,3 +112,36 @@ def test_on_a_disk_that_is_really_full_stored_messages_give_way(tmp_path):
     if subprocess.run([*small, "true"]).returncode:
         pytest.skip("This needs mount namespaces")
     subprocess.run([*small, sys.executable, "-c", program], check=True)
+
+
+def flip_digest(path):
+    content = bytearray(path.read_bytes())
+    content[content.index(digest_of(MESSAGES[1]).encode())] ^= 1
+    path.write_bytes(content)
+
+
+@pytest.mark.parametrize(
+    ("harm", "lost"),
+    [
+        (lambda path: flip_bit(path, "contents", "data", "message = 2"), [1]),
+        (lambda path: cut_blob(path, "contents", "data", "message = 2"), [1]),
+        (flip_digest, [1]),
+        (lambda path: cut_file(path, 100), [2]),
+        (lambda path: cut_file(path, 4096), [2]),
+        (lambda path: erase_root_page(path, "by_map"), []),
+        (lambda path: erase_root_page(path, "contents"), [0, 1, 2]),
+    ],
+)
+def test_damaged_messages_are_named_and_dropped_and_the_rest_is_sent(path, harm, lost):
+    with closing(Outbox(path, 10**6)) as outbox:
+        fill(outbox, MESSAGES[:3])
+    harm(path)
+    with closing(Outbox(path, 10**6)) as outbox:
+        fill(outbox, MESSAGES[3:5])
+        assert deliver(outbox) == [data for n, data in enumerate(MESSAGES[:5]) if n not in lost]
+        assert [each for each in outbox.damaged if "structure" not in each] == [
+            f"message {n + 1}" for n in lost
+        ]
+        assert (outbox.backlog, outbox.disk_fault) == (0, "")
+    with closing(Outbox(path, 10**6)) as outbox:
+        assert (deliver(outbox), outbox.damaged, outbox.backlog) == ([], [], 0)

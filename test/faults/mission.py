@@ -165,6 +165,7 @@ def compare_holdings(outboxes, store):
         if isinstance(each, KeyframeMessage)
     }
     query = "SELECT session, s.number, k.number, color, depth FROM keyframes k, segments s"
+    query += " JOIN images ON keyframe = k.id"
     same_keyframes = keyframes == set(rows(store, f"{query} WHERE s.id = segment"))
     digests = {digest for (digest,) in rows(store, "SELECT digest FROM receipts")}
     return {

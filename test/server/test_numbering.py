@@ -11,7 +11,6 @@ from cogs_server.export.report import Report
 from cogs_server.map.components import numbered_components, read_components
 from cogs_server.map.frame_tree import FrameTree
 from cogs_server.ros.map_session import MapSession
-from cogs_server.server import Server
 from cogs_tools.api import load
 from simulated import CPU, ate_cm, sent
 
@@ -76,14 +75,3 @@ def test_a_new_map_saves_as_component_0_what_it_showed_as_map(tmp_path):
     serve(tmp_path, [FIRST], [SECOND])
     assert Report.read(tmp_path).components == [["2-0"], ["0-0"]]
     assert len(load(tmp_path).keyframes) < len(load(tmp_path, component=1).keyframes)
-
-
-def test_a_store_that_names_only_a_keyframe_keeps_that_ones_odometry_frame(store):
-    server = Server(store, SETTINGS, CPU)
-    for data in sent(0) + sent(1):
-        server.receive(data)
-    server.place_keyframes()
-    origin = next(each for each in store.keyframes().values() if each.robot == "1-0")
-    store.set_note("origin", origin.id)
-    (published,) = FrameTree.restore("map", store).arrange(read_components(store))
-    np.testing.assert_allclose(published.poses_of([origin])[0, :3, 3], 0, atol=1e-6)

@@ -10,6 +10,7 @@ from cogs_core.wire.messages import decode
 from cogs_server.map.components import read_components, read_tracks
 from cogs_server.map.records import PoseEstimate
 from cogs_server.map.store import Store
+from damage import erase_root_page
 from simulated import sent
 
 
@@ -30,6 +31,26 @@ def test_a_failed_transaction_leaves_nothing(store):
     with pytest.raises(KeyboardInterrupt):
         fail_halfway()
     assert store.estimates() == {}
+
+
+def test_a_block_has_a_new_version_only_when_it_has_changed(store):
+    keyframes, before = fill(store), store.block_versions()
+    assert before.keys() == keyframes.keys()
+    block = store.block(keyframes[2])
+    store.set_block(keyframes[2], None, block)
+    assert store.block_versions() == before
+    block.gaussians[-1, -1] += 0.01
+    store.set_block(keyframes[2], None, block)
+    assert [key for key, now in store.block_versions().items() if now != before[key]] == [2]
+
+
+def test_opening_and_listing_the_blocks_reads_none_of_them(store, tmp_path):
+    fill(store)
+    erase_root_page(tmp_path / "map.sqlite", "gaussians")
+    with closing(Store(tmp_path / "map.sqlite")) as reader:
+        assert reader.block_versions().keys() == reader.keyframes().keys()
+        with pytest.raises(InputError, match="damaged"):
+            reader.block(reader.keyframes()[1])
 
 
 def test_frames_follow_the_keyframes_around_them(store):

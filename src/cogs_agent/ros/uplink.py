@@ -34,9 +34,10 @@ class Uplink:
         self._answered, self._working = threading.Event(), threading.RLock()
         self._answered_at = self._settled_at = self._sent_at = time.monotonic()
         self._refused, self._refusals, self._losses = 0, Recent(_NOTICE), Recent(_NOTICE)
+        self._damage = Recent(_NOTICE)
         self._chunks = node.create_publisher(Chunk, names.CHUNKS, qos.DELIVERY)
         topic = names.robot_topic(robot, "acknowledgements")
-        node.create_subscription(Acknowledgement, topic, self._hear, qos.DELIVERY)
+        node.create_subscription(Acknowledgement, topic, self._on_acknowledgement, qos.DELIVERY)
         self._service = names.robot_topic(robot, "resend")
         node.create_service(Resend, self._service, self._resend)
 
@@ -47,11 +48,12 @@ class Uplink:
             with self._working:
                 self.commit()
                 while self._answers:
-                    self._heed(self._answers.popleft())
+                    self._handle_answer(self._answers.popleft())
                 if self.outbox.backlog <= self._refused:
                     self._settled_at = time.monotonic()
                 if self._chunks.get_subscription_count():
                     self._send()
+                self._note_damage()
         except sqlite3.Error as error:
             raise InputError(
                 f"Cannot read {self.outbox.path}: {error}. Check the disk, or move the file away."
@@ -94,7 +96,7 @@ class Uplink:
                 "The outbox is full, so tracking goes on but nothing new is mapped. Reach the "
                 "server, or raise `outbox_limit`."
             )
-        yield from (*self._refusals, *self._losses)
+        yield from (*self._refusals, *self._losses, *self._damage)
 
     def _send(self) -> None:
         now = time.monotonic()
@@ -113,13 +115,22 @@ class Uplink:
             chunk.last_stored, self._sent_at = self.outbox.last_stored, now
             self._chunks.publish(chunk)
 
-    def _hear(self, answer: Acknowledgement) -> None:
+    def _note_damage(self) -> None:
+        if damaged := self.outbox.damaged:
+            items = ", ".join(damaged[:3]) + " and more" * (len(damaged) > 3)
+            self._damage.note(
+                f"{self.outbox.path} is damaged, in {items}. The rest is sent. Check the disk.",
+                stops_work=False,
+            )
+            damaged.clear()
+
+    def _on_acknowledgement(self, answer: Acknowledgement) -> None:
         if answer.sender == self.session:
             self._answered_at = time.monotonic()
             self._answers.append(answer)
             self._answered.set()
 
-    def _heed(self, answer: Acknowledgement) -> None:
+    def _handle_answer(self, answer: Acknowledgement) -> None:
         if answer.lacks and answer.lacks == self.outbox.last_stored:
             self._losses.note(
                 f"The server has a new map, or has lost its store: {self.outbox.note_loss()}. To "

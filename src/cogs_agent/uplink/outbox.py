@@ -1,13 +1,15 @@
 """A robot's messages on its disk, until a server has stored them and for as long as room allows."""
 
 import sqlite3
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cogs_core.database import open_database
+from cogs_core.database import Schema, is_corruption, migrating, open_database
 from cogs_core.errors import InputError
-from cogs_core.wire.messages import digest_of
+from cogs_core.salvage import salvage
+from cogs_core.wire.messages import decode, digest_of
 
 _FORMATS = [
     """
@@ -30,6 +32,7 @@ _FORMATS = [
     );
     """
 ]
+_SCHEMA = Schema("outbox", b"COGO", _FORMATS)
 # The lock keeps a second agent out.
 _SET_UP = """
     PRAGMA foreign_keys=ON; PRAGMA secure_delete=OFF; PRAGMA journal_mode=PERSIST;
@@ -37,7 +40,7 @@ _SET_UP = """
 """
 _JOURNAL = 1 << 20  # bytes
 _IN_MEMORY = 64_000_000  # bytes that may wait there while the disk takes none
-_ROOM_AGAIN = 0.9  # of the limit
+_RESUME_BELOW = 0.9  # of the limit
 
 
 class LostMessages(NamedTuple):
@@ -52,29 +55,24 @@ class LostMessages(NamedTuple):
 
 
 class Outbox:
-    """Nothing that is unsent is ever dropped. Whoever fills it must stop while it `is_full`."""
+    """An unsent message is dropped only if it is damaged. Writers must stop while it `is_full`."""
 
     def __init__(self, path: Path, limit: int) -> None:
         self.path, self.limit = path, limit  # bytes
         self.is_full, self.disk_fault = False, ""
+        self.damaged: list[str] = []  # names of what was found damaged, for the user
         self._unwritten: dict[str, bytes] = {}
         self._handed_out: set[str] = set()  # of the unwritten ones
-        self._cursor = 0
+        self._cursor, self.last_stored = 0, ""
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # it holds camera images
         try:
-            self._db = open_database(path, "outbox", b"COGO", _FORMATS, write=True, timeout=1)
-            self._db.executescript(_SET_UP)
-            # Even deleting needs a journal, so its room is taken before the disk can fill up.
-            with suppress(OSError), path.with_name(f"{path.name}-journal").open("ab") as journal:
-                journal.write(bytes(max(_JOURNAL - journal.tell(), 0)))
-            self._measure()
+            self._db = open_database(path, _SCHEMA, create=True, timeout=1)
+            self._salvaging(self._set_up)
         except sqlite3.Error as error:
             remedy = "Check the disk, or move the file away."
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                 remedy = "An agent of this name is running. Give each its own `robot`."
             raise InputError(f"Cannot use {path}: {error}. {remedy}") from None
-        query = "SELECT last_digest FROM maps ORDER BY id DESC"
-        self.last_stored: str = self._db.execute(query).fetchone()[0]
 
     def close(self) -> None:
         self._db.close()
@@ -98,25 +96,19 @@ class Outbox:
         """Commit what was put. While the disk refuses it, it is sent from memory."""
         if self._unwritten:
             try:
-                self._write_all()
+                self._salvaging(self._write_all)
                 self.disk_fault = ""
             except sqlite3.Error as error:
                 self.disk_fault = str(error)
-                with suppress(sqlite3.Error):  # what is stored gives way to the next attempt
+                with suppress(sqlite3.Error):  # make room for the next attempt
                     self._evict(self.unwritten)
         fill = max(self.backlog / self.limit, self.unwritten / _IN_MEMORY)
-        self.is_full = fill >= (_ROOM_AGAIN if self.is_full else 1)
+        self.is_full = fill >= (_RESUME_BELOW if self.is_full else 1)
 
     def fetch(self) -> bytes | None:
         """Return the oldest unsent message that has not been fetched since the start."""
-        found = self._db.execute(
-            "SELECT id, data FROM messages JOIN contents ON message = id "
-            "WHERE map IS NULL AND id > ? ORDER BY id LIMIT 1",
-            [self._cursor],
-        ).fetchone()
-        if found:
-            self._cursor = found[0]
-            return bytes(found[1])
+        if (written := self._salvaging(self._fetch_written)) is not None:
+            return written
         for digest, data in self._unwritten.items():
             if digest not in self._handed_out:
                 self._handed_out.add(digest)
@@ -162,6 +154,58 @@ class Outbox:
         self._cursor = 0
         self._measure()
         return loss
+
+    def _set_up(self) -> None:
+        with migrating(self._db, _SCHEMA):
+            pass  # its scripts are all that an outbox needs
+        self._db.executescript(_SET_UP)
+        # Even deleting needs a journal, so its room is taken before the disk can fill up.
+        with suppress(OSError), Path(f"{self.path}-journal").open("ab") as journal:
+            journal.write(bytes(max(_JOURNAL - journal.tell(), 0)))
+        # The contents are too large to check here. Each is checked when it is fetched.
+        if self._db.execute("PRAGMA integrity_check(messages)").fetchall() != [("ok",)]:
+            self._salvage()
+        self._measure()
+        query = "SELECT last_digest FROM maps ORDER BY id DESC"
+        (self.last_stored,) = self._db.execute(query).fetchone()
+
+    def _salvaging[T](self, work: Callable[[], T]) -> T:
+        """If the work meets a damaged page, rebuild the file and repeat it."""
+        try:
+            return work()
+        except sqlite3.DatabaseError as error:
+            if not is_corruption(error):
+                raise
+        self._salvage()
+        return work()
+
+    def _salvage(self) -> None:
+        salvage(self._db, _SCHEMA)
+        self._db.execute("DELETE FROM contents WHERE message NOT IN (SELECT id FROM messages)")
+        self.damaged.append("the structure of the file")
+        self._measure()
+
+    def _fetch_written(self) -> bytes | None:
+        query = (
+            "SELECT id, digest, ifnull(CAST(data AS BLOB), x'') FROM messages "
+            "LEFT JOIN contents ON message = id WHERE map IS NULL AND id > ? ORDER BY id LIMIT 1"
+        )
+        while found := self._db.execute(query, [self._cursor]).fetchone():
+            self._cursor, digest, data = found
+            if digest_of(data) == digest:
+                return bytes(data)
+            self._drop_damaged(self._cursor, data)
+        return None
+
+    def _drop_damaged(self, key: int, data: bytes) -> None:
+        """The server would refuse it for ever or, worse, map it."""
+        try:
+            self.damaged.append(f"{decode(data).__struct_config__.tag} message {key}")
+        except InputError:
+            self.damaged.append(f"message {key}")
+        with suppress(sqlite3.Error):  # then it is found again at the next start
+            self._db.execute("DELETE FROM messages WHERE id = ?", [key])
+            self._measure()
 
     def _loss(self, map_id: int, taken: int) -> LostMessages:
         query = "SELECT count(*) FROM messages WHERE map = ?"

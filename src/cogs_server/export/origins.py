@@ -4,9 +4,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
-from cogs_server.export.folder import REPORT
 from cogs_server.export.report import Report
-from cogs_server.map.store import Receipt, Store
+from cogs_server.map.store import Store
 
 _SUBJECT = "recordings"
 
@@ -41,18 +40,3 @@ def credit(report: Report, origins: dict[str, Origin]) -> None:
         if origin.selection != report.selection:
             report.other_selections[robot] = origin.selection
     report.problems[:0] = [f"{r}: {text}" for r, each in origins.items() for text in each.problems]
-
-
-def migrate_report(store: Store, folder: Path) -> None:
-    """Take over what results of format 1 kept in their report alone."""
-    if store.traffic() or not store.keyframes() or not (folder / REPORT).exists():
-        return
-    old = Report.read(folder)
-    by_kind = {robot: {"all": size} for robot, size in old.bytes_sent.items()} | old.bytes_by_kind
-    with store.transaction():
-        for robot, kinds in by_kind.items():
-            store.add_receipts([Receipt(f"{robot}/{k}", robot, k, n) for k, n in kinds.items()])
-        for robot, source in old.sources.items():
-            given = {"selection": old.selection, "holdout": old.holdout}
-            origin = Origin.model_validate(given | {"source": source, "frames": old.frames[robot]})
-            add_origins(store, {robot: origin})

@@ -10,15 +10,14 @@ import numpy as np
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
 from cogs_server.map.components import Component, numbered_components
-from cogs_server.map.floor import rough_up
+from cogs_server.map.levelling import level_odom_from_world, odom_from_camera
 from cogs_server.map.numbering import set_fixed_origins
 from cogs_server.map.records import Keyframe, present_sessions
 from cogs_server.map.store import Store
 
-_LEAD = 5  # keyframes, beyond twice as many, by which another component takes the map's frame
-# The store's notes: the pose of component 0 in the map's frame, and the keyframe that stores of
-# release 0.2.0 name in its place.
-_MAP_FROM_WORLD, _ORIGIN = "map from world", "origin"
+# Another component takes over the map frame once it has twice the keyframes, plus this many.
+_HYSTERESIS = 5
+MAP_FROM_WORLD = "map from world"  # the store's note of component 0's pose in the map frame
 
 
 @dataclass(frozen=True)
@@ -54,10 +53,8 @@ class FrameTree:
         frame_tree = cls(map_frame)
         if parts := numbered_components(store):
             main, _ = parts[0]
-            origin = known if (known := store.note(_ORIGIN)) in main.estimates else main.id
-            frame_tree._map_from_world = np.array(
-                store.note(_MAP_FROM_WORLD) or _upright(main, origin)
-            )
+            stored = store.note(MAP_FROM_WORLD)
+            frame_tree._map_from_world = np.array(stored or _levelled(main, main.id))
             frame_tree._origin, frame_tree._is_fixed = main.id, True
         return frame_tree
 
@@ -66,7 +63,7 @@ class FrameTree:
         if not self._origin:
             return
         with store.transaction():
-            store.set_note(_MAP_FROM_WORLD, self._map_from_world.tolist())
+            store.set_note(MAP_FROM_WORLD, self._map_from_world.tolist())
             if not self._is_fixed:
                 set_fixed_origins(store, [self._origin])
 
@@ -77,14 +74,14 @@ class FrameTree:
         main = next((each for each in components if self._origin in each.estimates), None)
         if main is None or not self._is_fixed:
             largest = max(components, key=lambda each: len(each.keyframes))
-            if main is None or len(largest.keyframes) > 2 * len(main.keyframes) + _LEAD:
+            if main is None or len(largest.keyframes) > 2 * len(main.keyframes) + _HYSTERESIS:
                 main, self._origin = largest, largest.id
-            self._map_from_world = _upright(main, self._origin)
+            self._map_from_world = _levelled(main, self._origin)
         published = [PublishedComponent(main, self._map_frame, self._map_from_world)]
         for each in components:
             if each is not main:
                 published.append(
-                    PublishedComponent(each, f"unjoined_{each.id}", _upright(each, each.id))
+                    PublishedComponent(each, f"unjoined_{each.id}", _levelled(each, each.id))
                 )
         return published
 
@@ -92,14 +89,14 @@ class FrameTree:
 def locate_robots(
     published: list[PublishedComponent], live_sessions: Container[str] = ()
 ) -> dict[str, MapToOdom]:
-    sightings = defaultdict(list)
+    candidates = defaultdict(list)
     present = present_sessions((k for s in published for k in s.component.keyframes), live_sessions)
     for each in published:
         for keyframe in (k for k in each.component.keyframes if k.session in present):
-            sightings[keyframe.robot].append((keyframe, each))
+            candidates[keyframe.robot].append((keyframe, each))
     robots = {}
-    for robot, seen in sightings.items():
-        # After lost tracking, only wheel odometry can vouch that the robot is still in the map.
+    for robot, seen in candidates.items():
+        # After lost tracking, only external odometry still ties the robot to the merged map.
         keyframe, each = max(
             seen,
             key=lambda pair: (
@@ -107,18 +104,11 @@ def locate_robots(
                 pair[0].frame,
             ),
         )
-        frame_from_odom = each.poses_of([keyframe])[0] @ poses.invert(_odom_from(keyframe))
+        frame_from_odom = each.poses_of([keyframe])[0] @ poses.invert(odom_from_camera(keyframe))
         robots[robot] = MapToOdom(each, keyframe, frame_from_odom)
     return robots
 
 
-def _upright(component: Component, origin: int) -> Pose:
-    """Return `frame_from_world`: the origin keyframe's odometry frame, made level."""
-    keyframe = next(each for each in component.keyframes if each.id == origin)
-    odom_from_world = _odom_from(keyframe) @ poses.invert(component.estimates[origin].refined)
-    up = rough_up(component.keyframes, odom_from_world @ component.poses_of(component.keyframes))
-    return poses.levelling(up) @ odom_from_world
-
-
-def _odom_from(keyframe: Keyframe) -> Pose:
-    return poses.from_tum(np.array(keyframe.priors.odom_from_camera))
+def _levelled(component: Component, origin: int) -> Pose:
+    keyframes = component.keyframes
+    return level_odom_from_world(keyframes, component.poses_of(keyframes), origin)

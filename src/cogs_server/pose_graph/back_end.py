@@ -1,17 +1,14 @@
 """The back end: it detects loops, merges maps and solves the pose graphs for new keyframes."""
 
 import logging
-import sqlite3
 from dataclasses import replace
 
 import numpy as np
 import torch
 
 from cogs_core.devices import is_gpu_full
-from cogs_core.errors import InputError
-from cogs_core.gaussians import no_gaussians
+from cogs_core.errors import ENVIRONMENT_FAULTS
 from cogs_core.kernels.threads import parallel_map
-from cogs_core.optimisation.exposure import EXPOSURE_SIZE
 from cogs_core.settings import Settings
 from cogs_server.loop_closure.detection import LoopFinder
 from cogs_server.loop_closure.global_registration import GlobalRegistration
@@ -31,7 +28,7 @@ from cogs_server.map.records import (
     disagreeing,
 )
 from cogs_server.map.splits import find_splits, overlapping_across
-from cogs_server.map.store import Block, Store
+from cogs_server.map.store import Store
 from cogs_server.pose_graph.covisibility import measure_edges
 from cogs_server.pose_graph.keyframe_graph import adjust_keyframes
 from cogs_server.pose_graph.submap_graph import solve_submap_graph
@@ -39,8 +36,6 @@ from cogs_server.pose_graph.update import update_estimates
 
 log = logging.getLogger(__name__)
 
-_NOT_CAUSED_BY_DATA = InputError, OSError, ImportError, MemoryError, sqlite3.Error
-_UNSEEDED = Block(no_gaussians(), np.zeros(EXPOSURE_SIZE, np.float32))  # fusion seeds it anew
 _ROUNDS = 3  # of measuring covisibility edges and solving, at most
 _SETTLED = (
     0.02,
@@ -78,7 +73,7 @@ class BackEnd:
         try:
             self._place(keyframes)
         except Exception as error:
-            if isinstance(error, _NOT_CAUSED_BY_DATA) or is_gpu_full(error):
+            if isinstance(error, ENVIRONMENT_FAULTS) or is_gpu_full(error):
                 raise
             log.exception("Placing keyframes failed")
             return False
@@ -106,7 +101,7 @@ class BackEnd:
             self._store.set_estimates(estimates)
             fused_into = self._store.fused_into()
             for keyframe in (each for key, each in affected.items() if fused_into.get(key)):
-                self._store.set_block(keyframe, None, _UNSEEDED)
+                self._store.clear_block(keyframe)
         self.split |= splits.keys()
 
     def _holds_refuted(

@@ -7,17 +7,16 @@ from pathlib import Path
 import torch
 
 from cogs_core.settings import Settings
-from cogs_server.export.folder import EXPORTS, IN_USE, RESULT, STORE, publish, replacing
-from cogs_server.export.origins import migrate_report
+from cogs_server.export.folder import EXPORTS, IN_USE, RESULT, STORE, back_up, publish, replacing
 from cogs_server.map.components import fix_numbers
-from cogs_server.map.store import Store
+from cogs_server.map.repair import open_repaired
 from cogs_server.server import Server
 
 _DEFAULT = Path("cogs-maps")
 
 
 def choose_folder(out: str) -> Path:
-    """Without `out`, take the latest map if its server did not stop well, and else a new one."""
+    """Without `out`, take the latest map if its server did not stop cleanly, and else a new one."""
     if out:
         return Path(out).expanduser().absolute()
     latest = max(_DEFAULT.glob("????-??-??_??-??-??"), key=_last_written, default=None)
@@ -77,8 +76,7 @@ class MapSession:
         return filled
 
     def _open(self) -> None:
-        self.store = Store(self.folder / STORE, write=True)
-        migrate_report(self.store, self.folder)
+        self.store = open_repaired(self.folder / STORE, lambda: back_up(self.folder))
         fix_numbers(self.store)
         self.server = Server(self.store, self._settings, self._device)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cogs_core.errors import InputError
-from cogs_server.export.folder import refuse_to_overwrite, replacing
+from cogs_server.export.folder import is_partly_replaced, refuse_to_overwrite, replacing
 from cogs_server.export.ply import write_ply
 from cogs_tools.export.colmap import write_colmap
 from cogs_tools.export.mesh import write_mesh
@@ -40,7 +40,7 @@ def export(
     folder, names = (out.parent, [out.name]) if endings else (out, list(_COLMAP))
     if form == "occupancy":
         names.append(f"{out.stem}.pgm")
-    if not overwrite:
+    if not (overwrite or is_partly_replaced(folder, names)):
         refuse_to_overwrite(folder, names)
     with replacing(folder, names) as staging:
         write(map_, staging / out.name if endings else staging, options)

@@ -1,25 +1,21 @@
 """The SQLite file that is the map. The scripts beside this file describe its tables."""
 
 import json
-import sqlite3
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from importlib.resources import files
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from cogs_core.arrays import Float32
-from cogs_core.database import open_database
-from cogs_core.errors import InputError
+from cogs_core.arrays import Bytes, Float32
 from cogs_core.frame import Frame
 from cogs_core.gaussians import COLUMNS, Gaussians
 from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.exposure import EXPOSURE_SIZE
-from cogs_core.wire.image_codecs import decode_color, decode_depth
+from cogs_core.wire.image_codecs import decode_color, decode_depth, encode_color, encode_depth
 from cogs_core.wire.messages import (
     FramesMessage,
     KeyframeMessage,
@@ -29,13 +25,18 @@ from cogs_core.wire.messages import (
     digest_of,
 )
 from cogs_server.map.records import Constraint, Keyframe, PoseEstimate
-from cogs_server.map.store import rows
+from cogs_server.map.store import checksums, opening, rows
+from cogs_server.map.store.checksums import DamagedRow, DamagedStoreError
 from cogs_server.map.store.rows import Row, blob, matrix
 
-FORMAT = 2
 _REFUTATIONS = "refutations"
-_TIMEOUT = 600  # seconds; another process may be committing, or copying, a large map
-_FORMATS = [files(__package__).joinpath(f"format-{n + 1}.sql").read_text() for n in range(FORMAT)]
+_EXCLUDED = 0  # as `fused_into`: fusion failed. No component has this id.
+_NO_GAUSSIANS = blob(np.zeros(EXPOSURE_SIZE), "<f4"), b""  # a neutral exposure, and no rows
+# The index has the checksum, which in the table lies behind all of a block's pages.
+_BLOCKS = (
+    "keyframes k JOIN gaussians g INDEXED BY block_versions "
+    "ON (g.segment, keyframe) = (k.segment, number) WHERE fused_into IS NOT ?"
+)
 
 
 class Block(NamedTuple):
@@ -68,23 +69,19 @@ class Receipt(NamedTuple):
 
 
 class Store:
-    """Threads may share one. Opened to `write`, it is created, or migrated, if need be."""
+    """Threads may share one. Rows are checked as they are read, and `map.repair` mends them.
+
+    Opened to read, the file is left unchanged. Opened to `write`, it is created or migrated.
+    """
 
     def __init__(self, path: Path, write: bool = False) -> None:
-        self._lock = threading.RLock()
+        self._path, self._lock = path, threading.RLock()
+        self._db = opening.open_to_write(path) if write else opening.open_to_read(path)
         self._keyframes: dict[int, Keyframe] = {}  # they never change, so each is read once
-        try:
-            self._db = open_database(path, "map", b"COGS", _FORMATS, write, _TIMEOUT)
-        except sqlite3.Error as error:
-            remedy = "Check the file and the disk." if write else "Name a result of `cogs run`."
-            raise InputError(f"Cannot open {path}: {error}. {remedy}") from None
+        self.repairs: list[str] = []  # since it was opened, as sentences for the user
 
     def close(self) -> None:
         self._db.close()
-
-    def copy_to(self, path: Path) -> None:
-        with closing(sqlite3.connect(path)) as copy:
-            self._db.backup(copy)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -101,12 +98,15 @@ class Store:
             if self.holds(receipt.digest):
                 return False
             key = message.segment.robot, message.segment.session, message.segment.number
-            self._insert("segments", [(None, *key)])
+            self._insert("segments", [(self._next_id("segments"), *key)])
             query = "SELECT id FROM segments WHERE (robot, session, number) = (?, ?, ?)"
             ((segment,),) = self._select(query, *key)
             match message:
                 case KeyframeMessage():
-                    self._insert("keyframes", [rows.keyframe_row(segment, message)])
+                    new = self._next_id("keyframes")
+                    self._insert("keyframes", [rows.keyframe_row(new, segment, message)])
+                    if self._next_id("keyframes") > new:  # else it had that keyframe already
+                        self._insert("images", [(new, message.color, message.depth)])
                     self._insert("frames", rows.frame_rows(segment, [rows.own_frame(message)]))
                 case SubmapMessage():
                     self._insert("gaussians", rows.submap_rows(segment, message))
@@ -115,14 +115,16 @@ class Store:
                 case RefutationMessage():
                     known = self.note(_REFUTATIONS) or []
                     self.set_note(_REFUTATIONS, [*known, (segment, key[0], message.reason)])
-            self.add_receipts([receipt])
+            self._insert("receipts", [receipt])
         return True
 
     def forget(self, robot: str) -> None:
         """Remove all that a robot sent. None of it may have been merged."""
         with self.transaction():
+            own = "segment IN (SELECT id FROM segments WHERE robot = ?)"
+            query = f"DELETE FROM images WHERE keyframe IN (SELECT id FROM keyframes WHERE {own})"
+            self._db.execute(query, [robot])
             for table in "keyframes", "gaussians", "frames":
-                own = "segment IN (SELECT id FROM segments WHERE robot = ?)"
                 self._db.execute(f"DELETE FROM {table} WHERE {own}", [robot])
             for table in "segments", "receipts":
                 self._db.execute(f"DELETE FROM {table} WHERE robot = ?", [robot])
@@ -135,9 +137,6 @@ class Store:
     def holds(self, digest: str) -> bool:
         return bool(self._select("SELECT 1 FROM receipts WHERE digest = ?", digest))
 
-    def add_receipts(self, receipts: Sequence[Receipt]) -> None:
-        self._insert("receipts", receipts)
-
     def traffic(self) -> dict[str, Counter[str]]:
         """Return the bytes that each robot sent, by kind of message."""
         sent = defaultdict[str, Counter[str]](Counter)
@@ -148,27 +147,28 @@ class Store:
 
     def keyframes(self) -> dict[int, Keyframe]:
         with self._lock:
-            found = self._select(
-                "SELECT k.id, robot, session, segment, k.number, submap, frame, stamp, "
-                "segment_from_camera, lens, grounding "
-                "FROM keyframes k JOIN segments s ON s.id = segment WHERE k.id > ? ORDER BY k.id",
-                next(reversed(self._keyframes), 0),
-            )
-            self._keyframes |= {row[0]: rows.keyframe_of(row) for row in found}
+            last = next(reversed(self._keyframes), 0)
+            for row in self._verified("keyframes", "WHERE id > ? ORDER BY id", last):
+                _, robot, session, _ = self._row("segments", "id = ?", row[1])
+                self._keyframes[row[0]] = rows.keyframe_of(row, robot, session)
             return self._keyframes.copy()
 
     def images(self, keyframe: int) -> Frame:
-        query = "SELECT stamp, color, depth FROM keyframes WHERE id = ?"
-        ((stamp, color, depth),) = self._select(query, keyframe)
+        stamp = self._row("keyframes", "id = ?", keyframe)[5]
+        _, color, depth = self._row("images", "keyframe = ?", keyframe)
         return Frame(stamp, decode_color(color), decode_depth(depth))
 
+    def add_images(self, keyframe: Keyframe, color: Bytes, depth: Float32) -> None:
+        """Give RGB [H, W, 3] and metres [H, W] to a keyframe that has lost its own."""
+        self._insert("images", [(keyframe.id, encode_color(color), encode_depth(depth))])
+
     def tracked_frames(self, segment: int) -> list[StoredFrame]:
-        found = self._select(
-            "SELECT number, stamp, keyframe, keyframe_from_camera FROM frames "
-            "WHERE segment = ? AND keyframe IS NOT NULL ORDER BY number",
-            segment,
-        )
-        return [StoredFrame(number, stamp, key, matrix(pose)) for number, stamp, key, pose in found]
+        found = self._verified("frames", "WHERE segment = ? ORDER BY number", segment)
+        return [
+            StoredFrame(number, stamp, key, matrix(pose))
+            for _, number, stamp, key, pose in found
+            if key is not None
+        ]
 
     def frame_states(self) -> list[FrameState]:
         """Return every frame that an agent has reported, each robot's in the order taken."""
@@ -192,36 +192,44 @@ class Store:
 
     def fused_into(self) -> dict[int, int | None]:
         """For each keyframe whose Gaussians have come, the component that they were fitted into."""
-        query = "SELECT id, fused_into FROM keyframes k JOIN gaussians g"
-        return dict(self._select(f"{query} ON (g.segment, keyframe) = (k.segment, number)"))
+        return dict(self._select(f"SELECT id, fused_into FROM {_BLOCKS}", _EXCLUDED))
+
+    def block_versions(self) -> dict[int, int]:
+        """For the same keyframes, a number that changes with the block or its component."""
+        return dict(self._select(f"SELECT id, g.checksum FROM {_BLOCKS}", _EXCLUDED))
 
     def block(self, keyframe: Keyframe) -> Block:
-        query = "SELECT gaussians, exposure FROM gaussians WHERE segment = ? AND keyframe = ?"
-        (row,) = self._select(query, keyframe.segment, keyframe.number)
-        gaussians, exposure = (np.frombuffer(each, "<f4").copy() for each in row)
+        key = keyframe.segment, keyframe.number
+        row = self._row("gaussians", "(segment, keyframe) = (?, ?)", *key)
+        exposure, gaussians = (np.frombuffer(each, "<f4").copy() for each in row[3:])
         return Block(gaussians.reshape(-1, COLUMNS), exposure)
 
     def add_empty_blocks(self, keyframes: Iterable[Keyframe]) -> None:
-        neutral = blob(np.zeros(EXPOSURE_SIZE), "<f4")
-        self._insert("gaussians", [(k.segment, k.number, None, neutral, b"") for k in keyframes])
+        self._insert("gaussians", [(k.segment, k.number, None, *_NO_GAUSSIANS) for k in keyframes])
 
     def set_block(self, keyframe: Keyframe, component: int | None, block: Block) -> None:
         blobs = blob(block.exposure, "<f4"), blob(block.gaussians, "<f4")
-        self._db.execute(
-            "UPDATE gaussians SET (fused_into, exposure, gaussians) = (?, ?, ?) "
-            "WHERE (segment, keyframe) = (?, ?)",
-            [component, *blobs, keyframe.segment, keyframe.number],
-        )
+        row = keyframe.segment, keyframe.number, component, *blobs
+        self._insert("gaussians", [row], "REPLACE")
+
+    def clear_block(self, keyframe: Keyframe) -> None:
+        """Drop a keyframe's Gaussians, so that fusion seeds it from its images."""
+        row = keyframe.segment, keyframe.number, None, *_NO_GAUSSIANS
+        self._insert("gaussians", [row], "REPLACE")
+
+    def exclude_from_fusion(self, keyframe: Keyframe, block: Block) -> None:
+        """Keep a block in the file, but out of the map."""
+        self.set_block(keyframe, _EXCLUDED, block)
 
     def descriptors(self, model: str) -> dict[int, Float32]:
-        query = "SELECT keyframe, descriptor FROM descriptors WHERE model = ?"
-        return {key: np.frombuffer(each, "<f4") for key, each in self._select(query, model)}
+        found = self._verified("descriptors", "WHERE model = ?", model)
+        return {key: np.frombuffer(each, "<f4") for key, _, each in found}
 
     def add_descriptors(self, model: str, descriptors: dict[int, Float32]) -> None:
         self._insert("descriptors", [(k, model, blob(d, "<f4")) for k, d in descriptors.items()])
 
     def constraints(self, kind: str) -> list[Constraint]:
-        found = self._select("SELECT * FROM constraints WHERE kind = ? ORDER BY rowid", kind)
+        found = self._verified("constraints", "WHERE kind = ? ORDER BY rowid", kind)
         return [Constraint(*row[:3], matrix(row[3]), matrix(row[4], 6)) for row in found]  # type: ignore[call-arg]
 
     def add_constraints(self, constraints: Iterable[Constraint]) -> None:
@@ -232,7 +240,7 @@ class Store:
         self._insert("constraints", added, "REPLACE")
 
     def estimates(self) -> dict[int, PoseEstimate]:
-        found = self._select("SELECT * FROM placements")
+        found = self._verified("placements")
         return {row[0]: PoseEstimate(row[1], matrix(row[2]), matrix(row[3])) for row in found}
 
     def set_estimates(self, estimates: dict[int, PoseEstimate]) -> None:
@@ -241,29 +249,76 @@ class Store:
 
     def progress(self) -> dict[int, float]:
         """For each keyframe in the map, the share of its refinement that is done."""
-        return dict(self._select("SELECT * FROM progress"))
+        return dict(self._verified("progress"))
 
     def set_progress(self, progress: dict[int, float]) -> None:
         self._insert("progress", list(progress.items()), "REPLACE")
 
     def note(self, subject: str) -> Any:
-        if self._select("PRAGMA user_version") == [(1,)]:  # opened to read, and has no notes
-            return None
-        found = self._select("SELECT note FROM notes WHERE subject = ?", subject)
-        return json.loads(found[0][0]) if found else None
+        found = self._verified("notes", "WHERE subject = ?", subject)
+        return json.loads(found[0][1]) if found else None
 
     def set_note(self, subject: str, note: object) -> None:
         if note != self.note(subject):  # each write waits for the disk
             self._insert("notes", [(subject, json.dumps(note))], "REPLACE")
 
+    def damaged_rows(self) -> list[DamagedRow]:
+        """Check every row, which reads the whole file."""
+        with self._lock:
+            return checksums.damaged_rows(self._db)
+
+    def remove_rows(self, damaged: Iterable[DamagedRow]) -> None:
+        for row in damaged:
+            self._db.execute(f"DELETE FROM {row.table} WHERE rowid = ?", [row.rowid])
+
+    def name_lost_segments(self) -> None:
+        """Make up a robot and a session for keyframes whose segment's row is gone."""
+        lost = self._select("SELECT segment FROM keyframes EXCEPT SELECT id FROM segments")
+        self._insert("segments", [(key, f"unknown_{key}", f"unknown_{key}", 0) for (key,) in lost])
+
+    def lost_keyframes(self) -> set[int]:
+        """Return the ids that other rows refer to, but whose own rows are gone."""
+        tables = "images", "descriptors", "placements", "progress"
+        uses = [f"SELECT keyframe FROM {table}" for table in tables]
+        uses += [f"SELECT {end} FROM constraints" for end in ("source", "target")]
+        uses += ["SELECT component FROM placements"]
+        query = f"{' UNION '.join(uses)} EXCEPT SELECT id FROM keyframes"
+        return {key for (key,) in self._select(query)}
+
+    def keyframes_without_images(self) -> set[int]:
+        query = "SELECT id FROM keyframes EXCEPT SELECT keyframe FROM images"
+        return {key for (key,) in self._select(query)}
+
+    def remove_keyframes(self, keys: Iterable[int]) -> None:
+        for key in keys:
+            for table in "images", "descriptors", "placements", "progress":
+                self._db.execute(f"DELETE FROM {table} WHERE keyframe = ?", [key])
+            self._db.execute("DELETE FROM constraints WHERE ? IN (source, target)", [key])
+            self._db.execute("DELETE FROM keyframes WHERE id = ?", [key])
+        self._keyframes = {}
+
+    def _next_id(self, table: str) -> int:
+        """The checksum covers a row's id, so SQLite cannot be left to choose it."""
+        return int(self._select(f"SELECT ifnull(max(id), 0) + 1 FROM {table}")[0][0])
+
+    def _row(self, table: str, condition: str, *values: object) -> Any:
+        if found := self._verified(table, f"WHERE {condition}", *values):
+            return found[0]
+        raise DamagedStoreError(self._path, checksums.describe(self._db, table, values))
+
+    def _verified(self, table: str, clauses: str = "", *values: object) -> list[Any]:
+        """Return whole rows without their checksums, or raise: damage is never used."""
+        found = self._select(f"SELECT * FROM {table} {clauses}", *values)
+        for row in found:
+            if not checksums.is_intact(row):
+                raise DamagedStoreError(self._path, checksums.describe(self._db, table, row))
+        return [row[:-1] for row in found]
+
     def _select(self, query: str, *values: object) -> list[Any]:
-        with self._lock:  # or it would see what another thread may yet roll back
+        # Without the lock it would see what another thread may yet roll back.
+        with self._lock, checksums.naming_corruption(self._path):
             return self._db.execute(query, values).fetchall()
 
     def _insert(self, table: str, added: Sequence[Row], on_conflict: str = "IGNORE") -> None:
-        if added:
-            marks = ", ".join("?" * len(added[0]))
-            with self._lock:
-                self._db.executemany(
-                    f"INSERT OR {on_conflict} INTO {table} VALUES ({marks})", added
-                )
+        with self._lock:
+            checksums.insert(self._db, table, added, on_conflict)

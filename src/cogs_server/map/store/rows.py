@@ -1,4 +1,4 @@
-"""Between messages, the store's rows, and what the server works with."""
+"""Conversions between messages, the store's rows and the server's records."""
 
 from functools import lru_cache
 from typing import Any
@@ -23,22 +23,22 @@ from cogs_server.map.records import Keyframe
 Row = tuple[object, ...]
 
 
-def keyframe_row(segment: int, message: KeyframeMessage) -> Row:
+def keyframe_row(key: int, segment: int, message: KeyframeMessage) -> Row:
     pose = blob(poses.from_tum(np.array(message.segment_from_camera)))
     texts = (msgspec.json.encode(each).decode() for each in (message.lens, message.priors))
     numbers = message.number, message.submap, message.frame
-    return None, segment, *numbers, message.stamp, pose, *texts, message.color, message.depth
+    return key, segment, *numbers, message.stamp, pose, *texts
 
 
-def keyframe_of(row: Any) -> Keyframe:
-    *fields, pose, lens, priors = row
+def keyframe_of(row: Any, robot: str, session: str) -> Keyframe:
+    key, *fields, pose, lens, priors = row
     fields += matrix(pose), _lens(lens), msgspec.json.decode(priors, type=OdometryPriors)
-    return Keyframe(*fields)
+    return Keyframe(key, robot, session, *fields)
 
 
 @lru_cache
 def _lens(text: str) -> Lens:
-    """Keyframes share their lens, and so its tables."""
+    """Cached, so that keyframes share one lens and its undistortion tables."""
     return msgspec.json.decode(text, type=Lens)
 
 
@@ -56,12 +56,12 @@ def submap_rows(segment: int, message: SubmapMessage) -> list[Row]:
 
 
 def frame_rows(segment: int, frames: list[FrameReport]) -> list[Row]:
-    def place(located: Located | None) -> Row:
+    def location(located: Located | None) -> Row:
         if located is None:
             return None, None
         return located.keyframe, blob(poses.from_tum(np.array(located.keyframe_from_camera)))
 
-    return [(segment, frame.number, frame.stamp, *place(frame.located)) for frame in frames]
+    return [(segment, frame.number, frame.stamp, *location(frame.located)) for frame in frames]
 
 
 def own_frame(message: KeyframeMessage) -> FrameReport:
