@@ -40,7 +40,8 @@ def megabytes(path):
 
 def until_viewer_draws(result):
     program = (
-        "from cogs_tools.viewer import *; Viewer(Path(sys.argv[1]), 0, '127.0.0.1', 0).follow()"
+        "from cogs_tools.viewer import *; "
+        "StoreFollower(Path(sys.argv[1]), 0, Viewer('127.0.0.1', 0)).follow()"
     )
     command = sys.executable, "-c", f"import os, sys; {program}; os._exit(0)", result
     return median_milliseconds(lambda: subprocess.check_output(command), 1) / 1000

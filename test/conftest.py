@@ -1,4 +1,5 @@
 import re
+import shutil
 from importlib.util import find_spec
 
 import pytest
@@ -6,6 +7,12 @@ import pytest
 from cogs_core.devices import set_up_device
 
 ROS_MODULE = re.compile(r"rclpy|tf2_ros|\w+_(msgs|interfaces)")
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-quic",
+]
 
 
 class ModuleWithoutRos(pytest.Module):
@@ -28,3 +35,29 @@ def pytest_pycollect_makemodule(module_path, parent):
 @pytest.fixture(scope="session", autouse=True)
 def _thread_pools():
     set_up_device("cpu")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if (chromium := shutil.which("chromium") or shutil.which("google-chrome")) is None:
+        pytest.skip("needs Chromium on PATH")
+    from playwright.sync_api import sync_playwright  # only the browser tests need it
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=[*OFFLINE, "--enable-unsafe-swiftshader"]
+        )
+
+
+@pytest.fixture
+def page(browser):
+    """A page that may not fail, and reaches nothing but this machine."""
+    faults, page = [], browser.new_page(viewport={"width": 800, "height": 500})
+    page.on("pageerror", faults.append)
+    page.route(
+        lambda url: not url.startswith(("file:", "http://127.0.0.1:")),
+        lambda route: (faults.append(route.request.url), route.abort()),
+    )
+    yield page
+    page.close()
+    assert faults == []

@@ -1,7 +1,9 @@
 """What the ROS tests put around the real nodes: cameras and listeners."""
 
+import time
 from array import array
 from collections import defaultdict
+from contextlib import closing
 
 import cv2
 import numpy as np
@@ -14,6 +16,7 @@ from tf2_msgs.msg import TFMessage
 
 from cogs_core.ros import names
 from cogs_core.ros.conversions import to_time, to_transform
+from cogs_server.map.store import Store
 from cogs_server.ros.map_messages import image
 from simulated import CAMERA
 
@@ -80,6 +83,38 @@ def listen(fleet, kind, topic, qos=100):
     heard = []
     fleet.node.create_subscription(kind, topic, heard.append, qos)
     return heard
+
+
+def differences(copy, store):
+    """Return the parts in which a client's copy of the map differs from a store."""
+    keyframes, estimates, fused_into = store.keyframes(), store.estimates(), store.fused_into()
+    anchors = {key for key, each in estimates.items() if fused_into.get(key) == each.component}
+    if (copy.keyframes.keys(), copy.blocks.keys()) != (estimates.keys(), anchors):
+        return ["ids"]
+    found = []
+    for key, state in copy.keyframes.items():
+        stored, estimate = keyframes[key], estimates[key]
+        if (state.robot, state.number, state.camera, state.component) != (
+            stored.robot, stored.number, stored.lens.pinhole, estimate.component,
+        ) or abs(state.world_from_camera - estimate.refined).max() > 1e-4:  # fmt: skip
+            found.append(f"keyframe {key}")
+        if key in anchors and not all(map(np.array_equal, copy.blocks[key], store.block(stored))):
+            found.append(f"block {key}")
+    return found
+
+
+def assert_follows(fleet, client, folder):
+    """Wait until a client's copy equals the store in a running server's folder."""
+    deadline = time.monotonic() + 120
+    with closing(Store(folder / "map.sqlite")) as store:
+        while True:
+            with store.transaction():  # the server may be writing
+                found = differences(client.map, store)
+            if not found and client.is_current:
+                return
+            assert time.monotonic() < deadline, found
+            again = time.monotonic() + 0.3
+            fleet.wait_until(lambda: time.monotonic() > again)  # noqa: B023
 
 
 def diagnostics(fleet):

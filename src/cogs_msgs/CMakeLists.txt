@@ -10,12 +10,17 @@ find_package(std_msgs REQUIRED)
 
 rosidl_generate_interfaces(${PROJECT_NAME}
   msg/Acknowledgement.msg
+  msg/Block.msg
   msg/Chunk.msg
+  msg/ComponentFrame.msg
   msg/GaussianMap.msg
   msg/Keyframe.msg
+  msg/KeyframeState.msg
+  msg/MapUpdate.msg
   msg/RobotStatus.msg
   msg/Status.msg
   msg/Submap.msg
+  srv/GetMapUpdate.srv
   srv/Refine.srv
   srv/Render.srv
   srv/Resend.srv

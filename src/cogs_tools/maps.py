@@ -20,7 +20,13 @@ from cogs_core.optimisation.images import render_view
 from cogs_core.registration.dynamic_mask import enlarge
 from cogs_core.registration.pyramid import NORMAL, Pyramid
 from cogs_server.export.folder import STORE
-from cogs_server.map.components import numbered_components, read_scene, trajectory_of
+from cogs_server.map.components import (
+    Component,
+    Track,
+    numbered_components,
+    read_scene,
+    trajectory_of,
+)
 from cogs_server.map.floor import find_floor, rough_up
 from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Keyframe
@@ -29,19 +35,23 @@ from cogs_server.map.store import Store
 _FLOOR_KEYFRAMES = 60  # at most, in which the floor is sought
 
 
+def choose_component(store: Store, folder: Path, number: int) -> tuple[Component, list[Track]]:
+    parts = numbered_components(store)
+    if not 0 <= number < len(parts):
+        raise InputError(
+            f"{folder} has {len(parts)} components, counted from 0, so there is no "
+            f"component {number}. Choose one that it has."
+        )
+    return parts[number]
+
+
 class Map:
     """One component of a result; 0 is the top one. All poses are `world_from_camera`."""
 
     def __init__(self, folder: Path, device: torch.device, component: int = 0) -> None:
         self._path = folder / STORE
         with closing(Store(self._path)) as store:
-            parts = numbered_components(store)
-            if not 0 <= component < len(parts):
-                raise InputError(
-                    f"{folder} has {len(parts)} components, counted from 0, so there is no "
-                    f"component {component}. Choose one that it has."
-                )
-            self.component, self.tracks = parts[component]
+            self.component, self.tracks = choose_component(store, folder, component)
             self.scene, self.anchors = read_scene(store, self.component, device)
             self.loops = self.component.inliers(store.constraints("loop"))
         self.robots, self.keyframes = self.component.robots, self.component.keyframes

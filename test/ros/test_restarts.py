@@ -3,19 +3,23 @@
 import json
 import resource
 import shutil
+import sqlite3
 import time
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
 import pytest
-from cogs_msgs.msg import Chunk, GaussianMap, Status
+from cogs_msgs.msg import Chunk, GaussianMap, MapUpdate, Status
 from cogs_msgs.srv import Resend
 from nav_msgs.msg import Odometry
+from tf2_msgs.msg import TFMessage
 
-from cogs_core.ros import names
+from cogs_core.ros import names, qos
 from cogs_core.ros.images import stamp_of
+from cogs_tools.ros.map_client import MapClient
 from cogs_tools.simulator import room_camera, route
-from ros_peers import FakeCamera, diagnostics, listen
+from ros_peers import FakeCamera, assert_follows, diagnostics, listen
 from simulated import CAMERA, FRAMES, frames, room
 
 
@@ -38,7 +42,7 @@ def test_a_mission_through_a_crash_a_full_disk_and_a_lost_store(
     fleet, logs, drive, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
-    health = diagnostics(fleet)
+    health, client = diagnostics(fleet), MapClient(fleet.node)
 
     def wait_for(node, words):
         fleet.wait_until(lambda: words in health[f"cogs/{node}"].status[0].message, 120)
@@ -48,11 +52,12 @@ def test_a_mission_through_a_crash_a_full_disk_and_a_lost_store(
 
     server, agent = fleet.server(), fleet.agent(robot="rover")
     drive(range(20))
-    fleet.wait_until(lambda: keyframes() > 3)
+    fleet.wait_until(lambda: keyframes() > 3 and client.map.keyframes)
     folder = Path(fleet.status.folder)
     fleet.kill(server)
 
-    server = fleet.server()  # without `out`, it finds the map that was left open
+    # Without `out`, it finds the map that was left open.
+    server = fleet.server(publish_period=0.5, **{"refinement.steps": 5})
     fleet.wait_until(lambda: (logs / "server.log").read_text().count("rover has appeared") == 2)
     fleet.status.robots.clear()
     fleet.wait_until(keyframes)
@@ -72,6 +77,7 @@ def test_a_mission_through_a_crash_a_full_disk_and_a_lost_store(
     wait_for("server", "Two agents are called rover")
     twin.cancel()
     fleet.finish(agent)
+    assert_follows(fleet, client, folder)
     fleet.finish(server)
     whole = json.loads((folder / "report.json").read_text())
     assert (whole["components"], whole["segments"]) == ([["rover"]], 2)
@@ -86,8 +92,9 @@ def test_a_mission_through_a_crash_a_full_disk_and_a_lost_store(
     assert all(again[key] == whole[key] for key in ("keyframes", "tracked", "bytes_sent"))
 
 
-def test_a_parked_robot_makes_the_server_publish_nothing(fleet, tmp_path):
+def test_a_parked_robot_makes_the_server_publish_nothing_and_tf_waits_for_no_disk(fleet, tmp_path):
     camera, maps = FakeCamera(fleet.node, "parked"), listen(fleet, GaussianMap, "/cogs/gaussians")
+    updates, tf = listen(fleet, MapUpdate, names.MAP_UPDATES), listen(fleet, TFMessage, "/tf")
     server = fleet.server(out=tmp_path / "map", publish_period=0.1, **{"refinement.steps": 5})
     agent, stamps = fleet.agent(robot="parked"), count(100, 0.5)
 
@@ -106,7 +113,19 @@ def test_a_parked_robot_makes_the_server_publish_nothing(fleet, tmp_path):
     fleet.status = Status()
     stand_until(lambda: fleet.status.gaussians and not fleet.status.steps_left)
     stand_for_reports(2)
-    published = len(maps)
+    published = len(maps), len(updates)
     stand_for_reports(3)
-    assert len(maps) == published > 0
+    assert (len(maps), len(updates)) == published
+    assert min(published) > 0
+
+    def corrections():
+        return sum(each.transforms[0].header.frame_id == "map" for each in tf)
+
+    with closing(sqlite3.connect(tmp_path / "map/map.sqlite", timeout=60)) as database:
+        database.execute("BEGIN EXCLUSIVE")
+        chunks = listen(fleet, Chunk, names.CHUNKS, qos.DELIVERY)
+        stand_until(lambda: any(each.total for each in chunks))
+        before = corrections()
+        stand_until(lambda: corrections() > before + 15)
+    stand_for_reports(1)
     fleet.finish(agent, server)

@@ -5,7 +5,10 @@ and compressed images. The server starts late, and the tests look at what the mi
 """
 
 import json
+import signal
 import socket
+import subprocess
+import sys
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -18,6 +21,7 @@ from cogs_msgs.msg import GaussianMap
 from cogs_msgs.srv import Refine, Render, Reset, Save
 from nav_msgs import msg as navigation
 from rosgraph_msgs.msg import Clock
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, Image, Imu, PointCloud2
 from tf2_msgs.msg import TFMessage
@@ -33,8 +37,9 @@ from cogs_core.ros.names import as_robot_name
 from cogs_core.ros.qos import LATCHED
 from cogs_tools.evaluation.trajectories import joint_error
 from cogs_tools.recordings.tables import read_trajectory
+from cogs_tools.ros.map_client import MapClient
 from cogs_tools.simulator import route, write_recording
-from ros_peers import FakeCamera, diagnostics, listen, tf_message
+from ros_peers import FakeCamera, assert_follows, diagnostics, listen, tf_message
 from simulated import CAMERA, FRAMES, frames, room
 
 PLAIN = as_robot_name(socket.gethostname())
@@ -88,6 +93,7 @@ class Robots:
 def mission(fleet, tmp_path_factory):
     out = tmp_path_factory.mktemp("live") / "result"
     robots, health, tf = Robots(fleet), diagnostics(fleet), listen(fleet, TFMessage, "/tf")
+    client = MapClient(fleet.node)
     frames_of_wheels = {"odom_frame": "wheels", "base_frame": "chassis", "external_odometry": True}
     agents = fleet.agent(), fleet.agent(robot="wheeled", use_sim_time=True, **frames_of_wheels)
     robots.drive([0])  # one keyframe each is too little to join them
@@ -106,6 +112,7 @@ def mission(fleet, tmp_path_factory):
     return SimpleNamespace(
         out=out,
         server=server,
+        client=client,
         odometry=robots.odometry,
         health=health,
         tf=tf,
@@ -225,6 +232,37 @@ def test_the_published_gaussians_show_the_room_to_another_program(fleet, mission
     assert cv2.PSNR(picture, frames(0)[20].color) > 24
 
 
+def test_clients_hold_what_the_store_does_whether_they_came_early_or_late(fleet, mission):
+    for client in mission.client, MapClient(fleet.node):
+        assert_follows(fleet, client, mission.out)
+        (merged,), keyframes = client.map.components, client.map.keyframes.values()
+        assert merged.frame == "map"
+        assert any(each.loops for each in keyframes)
+        first = next(each for each in keyframes if (each.robot, each.number) == (PLAIN, 0))
+        np.testing.assert_allclose(
+            merged.frame_from_world @ first.world_from_camera,
+            corrected(fleet, PLAIN)[1][0],
+            atol=1e-3,
+        )
+        cloud = np.frombuffer(latest(fleet, PointCloud2, "/cogs/cloud").data, "f4").reshape(-1, 4)
+        assert KDTree(client.map.gaussians()[:, :3]).query(cloud[:, :3])[0].max() < 1e-3
+
+
+def test_cogs_view_follows_the_live_server(fleet, mission, page):
+    def shows_all():
+        counts = f"{fleet.status.gaussians:,} Gaussians"
+        return page.locator("textarea").first.input_value().startswith(counts)
+
+    command = sys.executable, "-m", "cogs_tools", "view", "--live", "--port", "0", "--no-browser"
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as viewer:
+        try:
+            page.goto(next(line for line in viewer.stdout if line.startswith("Open")).split()[1])
+            fleet.wait_until(shows_all, 120)
+        finally:
+            viewer.send_signal(signal.SIGINT)
+    assert viewer.returncode == 0
+
+
 def test_markers_and_views_tell_the_robots_apart(fleet, mission):
     markers = {each.ns: each for each in latest(fleet, MarkerArray, "/cogs/markers").markers}
     assert any(name.endswith("/loops") and each.points for name, each in markers.items())
@@ -258,11 +296,13 @@ def test_saving_resetting_and_ctrl_c_all_leave_the_result_of_cogs_run(fleet, mis
     assert_whole(mission.out, TRUTH)
     assert_whole(Path(fleet.call(Reset, "/cogs/reset").folder), TRUTH)
     assert latest(fleet, PointCloud2, "/cogs/cloud").width == 0
+    assert_follows(fleet, mission.client, mission.out)
     assert "empty" in fleet.call(Save, "/cogs/save").message
 
     source = mission.out.with_name("recording")
     write_recording(source, room(0), CAMERA, TRUTH[PLAIN])
     agent = fleet.agent(robot="played")
     fleet.finish(fleet.player(source, "played", "--rate", "0.2"), interrupt=False)
+    fleet.wait_until(lambda: {k.robot for k in mission.client.map.keyframes.values()} == {"played"})
     fleet.finish(agent, mission.server)
     assert_whole(mission.out, ["played"])

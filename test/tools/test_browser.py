@@ -1,51 +1,23 @@
 """The report and the viewer, in real Chromium."""
 
+import re
 import shutil
 from contextlib import closing
 
 import cv2
 import numpy as np
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from cogs_core.settings import Settings
+from cogs_server.map.map_copy import ComponentFrame, MapCopy, keyframe_states
 from cogs_server.map.store import Store
 from cogs_server.server import Server
-from cogs_tools.viewer import Viewer
+from cogs_tools.viewer import StoreFollower, Viewer
 from command import cogs
 from simulated import CPU, drive, frames, sent
+from synthetic_map import SyntheticMap, shift
 
 HOSTILE = '<img src=x onerror="document.title=1">'
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-quic",
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if (chromium := shutil.which("chromium") or shutil.which("google-chrome")) is None:
-        pytest.skip("needs Chromium on PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=[*OFFLINE, "--enable-unsafe-swiftshader"]
-        )
-
-
-@pytest.fixture
-def page(browser):
-    """A page that may not fail, and reaches nothing but this machine."""
-    faults, page = [], browser.new_page(viewport={"width": 800, "height": 500})
-    page.on("pageerror", faults.append)
-    page.route(
-        lambda url: not url.startswith(("file:", "http://127.0.0.1:")),
-        lambda route: (faults.append(route.request.url), route.abort()),
-    )
-    yield page
-    page.close()
-    assert faults == []
 
 
 def screenshot(page):
@@ -80,7 +52,7 @@ def test_the_viewer_draws_the_map_and_follows_a_server(page, tmp_path):
         for data in outbox:
             server.receive(data)
         server.merge()
-        viewer.follow()
+        follower.follow()
 
     def wait_for(looks_right):
         assert any(
@@ -89,8 +61,9 @@ def test_the_viewer_draws_the_map_and_follows_a_server(page, tmp_path):
         )
 
     with closing(Store(tmp_path / "map.sqlite", write=True)) as store:
-        server, viewer = Server(store, Settings(), CPU), Viewer(tmp_path, 0, "127.0.0.1", 0)
-        viewer.follow()
+        server, viewer = Server(store, Settings(), CPU), Viewer("127.0.0.1", 0)
+        follower = StoreFollower(tmp_path, 0, viewer)
+        follower.follow()
         deliver(sent(0, start=30))
         page.goto(viewer.url)
         wait_for(lambda view: view[..., 0].mean() > view[..., 2].mean() + 10)  # the oak floor
@@ -101,8 +74,33 @@ def test_the_viewer_draws_the_map_and_follows_a_server(page, tmp_path):
         viewer.server.stop()
 
 
+def test_the_viewer_sends_only_what_changed(page):
+    def copy_of(store, before):
+        (component,) = store.index()
+        blocks = {k.id: before.get(k.id) or store.block(k) for k in component.blocks}
+        states = keyframe_states(component.published.component, [])
+        return MapCopy([ComponentFrame(1, "map", shift())], states, blocks)
+
+    def bytes_until(text):
+        expect(page.locator("textarea").first).to_have_value(re.compile(text), timeout=30_000)
+        return sum(map(len, frames))
+
+    store, viewer, frames = SyntheticMap(20, 500), Viewer("127.0.0.1", 0), []
+    page.on("websocket", lambda socket: socket.on("framereceived", lambda f: frames.append(f)))
+    viewer.show(first := copy_of(store, {}))
+    page.goto(viewer.url)
+    whole = bytes_until("10,000 Gaussians")
+    store.add()
+    store.poses |= {key: shift(z=0.1) @ pose for key, pose in store.poses.items()}
+    del store.versions[2], store.versions[3]
+    viewer.show(copy_of(store, first.blocks))
+    assert bytes_until("9,500 Gaussians") - whole < whole / 5
+    viewer.server.stop()
+
+
 def test_the_viewer_listens_on_localhost_and_refuses_what_is_no_result(tmp_path, monkeypatch):
     assert "cogs run" in cogs("view", tmp_path)
+    assert all("either" in cogs("view", *given) for given in ([], [tmp_path, "--live"]))
     monkeypatch.setattr("cogs_tools.viewer.view", lambda *given: hosts.append(given[2]))
     hosts = []
     assert (cogs("view", tmp_path), hosts) == (None, ["127.0.0.1"])

@@ -1,5 +1,6 @@
 """Poses and stamps as ROS messages. rclpy corrupts any number that is not a Python float."""
 
+from array import array
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Pose, PoseStamped, Quaternion, Transform, Vector3
 from std_msgs.msg import Header
 
-from cogs_core.arrays import Float64
+from cogs_core.arrays import Array, Float64
 from cogs_core.errors import InputError
 from cogs_core.geometry import poses
 from cogs_core.ros.images import nanoseconds_of
@@ -17,6 +18,11 @@ def to_time(seconds: float) -> Time:
     """Stamps that ROS cannot hold become the nearest that it can."""
     sec, nanosec = divmod(nanoseconds_of(min(max(seconds, 0), 2**31 - 1)), 10**9)
     return Time(sec=sec, nanosec=nanosec)
+
+
+def to_floats(values: Array) -> "array[float]":
+    """Flatten into a `float32[]` field, which rclpy then copies without a loop."""
+    return array("f", values.astype(np.float32).tobytes())
 
 
 def to_point(point: Float64) -> Point:

@@ -7,6 +7,8 @@ from importlib.resources import files
 from cogs_core.errors import InputError
 
 CHUNKS = "/cogs/chunks"
+MAP_UPDATES = "/cogs/map_updates"
+GET_MAP_UPDATE = "/cogs/get_map_update"
 
 # Under a RealSense camera's prefix
 COLOR = "color/image_raw"

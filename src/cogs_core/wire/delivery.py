@@ -134,27 +134,32 @@ class Reassembler:
 
         A complete message is passed to `store`. If that raises, it does not count as stored.
         """
+        if not self.is_stored(sender, chunk):
+            if (data := self.add(sender, chunk)) is None:
+                return False
+            store(data)
+            self.mark_stored(sender, chunk)
+        return True
+
+    def is_stored(self, sender: Hashable, chunk: Chunk) -> bool:
+        return chunk.message in self._stored.get(sender, ())
+
+    def add(self, sender: Hashable, chunk: Chunk) -> bytes | None:
+        """Return the chunk's message if it is complete. It is kept until `mark_stored`."""
         _, message, position, total, data = chunk
         if not (0 < _cells_in(data) <= min(MAX_RUN, total - position) and total <= MAX_CELLS):
             raise InputError(
                 "A message is malformed, or over 64 MiB. Lower the camera's resolution, and "
                 "install the same release on robots and server."
             )
-        stored, key = (
-            self._stored.setdefault(sender, deque(maxlen=_HISTORY)),
-            (sender, message, total),
-        )
-        if message in stored:
-            return True
-        cells = self._partial.pop(key, {})
+        cells = self._partial.pop((sender, message, total), {})
         cells |= {position + i: data[i * CELL : (i + 1) * CELL] for i in range(_cells_in(data))}
-        self._partial[key] = cells
-        if len(cells) < total:
-            return False
-        store(b"".join(cells[index] for index in range(total)))
-        stored.append(message)
-        del self._partial[key]
-        return True
+        self._partial[sender, message, total] = cells
+        return b"".join(cells[index] for index in range(total)) if len(cells) == total else None
+
+    def mark_stored(self, sender: Hashable, chunk: Chunk) -> None:
+        self._stored.setdefault(sender, deque(maxlen=_HISTORY)).append(chunk.message)
+        self._partial.pop((sender, chunk.message, chunk.total), None)
 
 
 def _cells_in(data: bytes) -> int:

@@ -40,10 +40,6 @@ class MapSession:
         with self._swapping:
             return self.store.holds(digest)
 
-    @property
-    def is_resetting(self) -> bool:
-        return self._swapping.locked()
-
     def save(self) -> None:
         """Export all that is merged."""
         with replacing(self.folder, EXPORTS) as staging:

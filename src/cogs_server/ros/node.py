@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from cogs_msgs.srv import Refine, Render, Reset, Save
+from cogs_msgs.srv import GetMapUpdate, Refine, Render, Reset, Save
 from rclpy.node import Node
 
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
-from cogs_core.geometry import poses
-from cogs_core.optimisation.images import render_view
+from cogs_core.ros import names
 from cogs_core.ros.conversions import from_pose
 from cogs_core.ros.images import Message, lens_of
 from cogs_core.ros.parameters import configured_node
@@ -21,6 +20,7 @@ from cogs_server.export.folder import STAGING, STORE, occupying, refuse_to_overw
 from cogs_server.loop_closure.place_recognition import load_model
 from cogs_server.ros import map_messages
 from cogs_server.ros.map_session import MapSession, choose_folder
+from cogs_server.ros.paged_rendering import render_paged
 from cogs_server.ros.publishers import Publishers
 from cogs_server.ros.receiver import Receiver
 from cogs_server.ros.settings import ServerSettings
@@ -53,7 +53,7 @@ def run() -> None:
         receiver = Receiver(receiver_node, map_session, publishers)
         server = ServerNode(node, process, map_session, publishers, receiver, settings)
         log.info(f"Waiting for robots. The map goes to {folder}")
-        with process.spinning(receiver_node):
+        with process.spinning(receiver_node), process.repeating(receiver.storage.work):
             executor = executor_of(node)
             while process.running:
                 executor.spin_once(timeout_sec=0 if server.work() else 0.05)
@@ -80,11 +80,12 @@ class ServerNode:
         )
         self._period, self._log = settings.publish_period, node.get_logger()
         self._merge_at = self._publish_at = self._retry_at = 0.0
-        self._steps, self._map_changed = 0, False
+        self._steps, self._map_changed = 0, True
         node.create_service(Refine, "/cogs/refine", self._refine)
         node.create_service(Save, "/cogs/save", self._save)
         node.create_service(Reset, "/cogs/reset", self._reset)
         node.create_service(Render, "/cogs/render", self._render)
+        node.create_service(GetMapUpdate, names.GET_MAP_UPDATE, self._get_map_update)
 
     def work(self) -> bool:
         """Do the most urgent job, and tell whether there was one."""
@@ -94,7 +95,9 @@ class ServerNode:
         with self._retrying_on_disk_error():
             if now >= self._publish_at and self._map_changed:
                 self._publish()
-            elif server.has_news and (now >= self._merge_at or not server.steps_left):
+                return True
+            self._publishers.serve(self._map_session.store)
+            if server.has_news and (now >= self._merge_at or not server.steps_left):
                 self._merge()
             elif server.refine():
                 self._steps, self._map_changed = self._steps + 1, True
@@ -162,24 +165,32 @@ class ServerNode:
     def _reset(self, request: Reset.Request, response: Reset.Response) -> Reset.Response:
         with _answering(response):
             response.folder = str(self._map_session.reset() or "")
-            self._publishers.clear()
+            self._publishers.clear(self._map_session.store)
         return response
 
     def _render(self, request: Render.Request, response: Render.Response) -> Render.Response:
         with _answering(response):
-            if self._publishers.merged is None:
+            if not self._publishers.indexed:
                 raise InputError(_EMPTY)
-            published, scene = self._publishers.merged
+            published, _ = merged = self._publishers.indexed[0]
             lens = (
                 lens_of(request.camera)
                 if request.camera.width
                 else published.component.keyframes[0].lens
             )
-            pose = poses.invert(published.frame_from_world) @ from_pose(request.pose)
-            color, depth = render_view(scene, pose, lens)
+            store, pose = self._map_session.store, from_pose(request.pose)
+            color, depth = render_paged(store, merged, pose, lens)
             header = self._publishers.header(published.frame)
             response.color = map_messages.image(header, color, "rgb8")
             response.depth = map_messages.image(header, np.where(depth > 0, depth, np.nan), "32FC1")
+        return response
+
+    def _get_map_update(
+        self, request: GetMapUpdate.Request, response: GetMapUpdate.Response
+    ) -> GetMapUpdate.Response:
+        with self._retrying_on_disk_error():
+            store, updates = self._map_session.store, self._publishers.updates
+            response.update = updates.update_after(store, request.epoch, request.revision)
         return response
 
 

@@ -1,10 +1,9 @@
-"""The part of the server that never waits for the map: reception, TF, status and diagnostics."""
+"""The part of the server that waits for neither map nor disk: reception, TF and status."""
 
-import sqlite3
 import time
 from collections import Counter
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache
 
 from cogs_msgs.msg import Acknowledgement, Chunk, RobotStatus, Status
 from rclpy.duration import Duration
@@ -21,6 +20,7 @@ from cogs_server.map.frame_tree import MapToOdom
 from cogs_server.ros.map_session import MapSession
 from cogs_server.ros.publishers import Publishers
 from cogs_server.ros.robot_registry import SILENCE, RobotRegistry
+from cogs_server.ros.storage_queue import Arrival, Outcome, StorageQueue
 
 _STATUS = "/cogs/status"
 _TF_PERIOD = 0.1
@@ -32,7 +32,8 @@ class Receiver:
     def __init__(self, node: Node, map_session: MapSession, publishers: Publishers) -> None:
         self.merging, self.faults = False, Recent(SILENCE)
         self._node, self._map_session, self._publishers = node, map_session, publishers
-        self._reassembler, self._registry = delivery.Reassembler(), RobotRegistry()
+        self.storage = StorageQueue(map_session, self.note_disk_fault)
+        self._registry = RobotRegistry()
         self._refusals, self._alone_at = Recent(SILENCE), time.monotonic()
         self._answers = cache(self._create_answers)
         self._tf = Broadcaster(node)
@@ -57,8 +58,6 @@ class Receiver:
         )
 
     def _take(self, chunk: Chunk) -> None:
-        if self._map_session.is_resetting:
-            return  # the robot will send it again
         offset = (
             self._node.get_clock().now().nanoseconds - chunk.sent.nanosec
         ) / 1e9 - chunk.sent.sec
@@ -70,29 +69,23 @@ class Receiver:
             return
         if is_new:
             self._node.get_logger().info(f"Robot {chunk.robot} has appeared.")
-        if chunk.sender not in self._publishers.live_sessions:
-            server, live = (
-                self._map_session.server,
-                {r.session for r in self._registry.robots.values()},
-            )
+        if chunk.sender not in (server := self._map_session.server).live_sessions:
+            live = {each.session for each in self._registry.robots.values()}
             server.live_sessions = self._publishers.live_sessions = live
             server.has_news = True
-        answer = Acknowledgement(sender=chunk.sender, serial=chunk.serial, message=chunk.message)
-        try:
-            if chunk.last_stored and not self._map_session.holds(chunk.last_stored):
-                answer.lacks = chunk.last_stored
-            if chunk.total:
-                store = partial(self._map_session.receive, robot=chunk.robot)
-                answer.stored = self._reassembler.take(
-                    (chunk.robot, chunk.sender), from_ros_chunk(chunk), store
-                )
-        except InputError as error:
-            answer.refusal = str(error)
-            robot.refusals.note(f"Refused data from {chunk.robot}: {error}")
-        except sqlite3.Error as error:
-            self.note_disk_fault(error)
-            return
-        self._answers(chunk.robot).publish(answer)
+        answers = self._answers(chunk.robot)
+
+        def acknowledge(outcome: Outcome) -> None:
+            if outcome.refusal:
+                robot.refusals.note(f"Refused data from {chunk.robot}: {outcome.refusal}")
+            key = {"sender": chunk.sender, "serial": chunk.serial, "message": chunk.message}
+            answers.publish(Acknowledgement(**key, **outcome._asdict()))
+
+        self.storage.take(
+            Arrival(
+                chunk.robot, chunk.sender, chunk.last_stored, from_ros_chunk(chunk), acknowledge
+            )
+        )
 
     def _located(self) -> dict[str, MapToOdom]:
         """Leave out the robots of a stored map that are off, or have restarted since."""

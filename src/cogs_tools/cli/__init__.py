@@ -139,16 +139,24 @@ def inspect(
 
 @app.command()
 def view(
-    result: Result,
+    result: Annotated[
+        Path | None, Argument(metavar="[DIR]", help="A result folder of `cogs run`.")
+    ] = None,
+    live: Annotated[bool, Option("--live", help="Follow this ROS domain's server.")] = False,
     component: Component = 0,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="If it is taken, the next is.")] = 8080,
     browser: Annotated[bool, Option(help="Open it in the default browser.")] = True,
 ) -> None:
-    """Show the map in a browser, and follow it if a server is writing it."""
-    from cogs_tools.viewer import view
+    """Show a result, or a running server's map, in a browser."""
+    if live == (result is not None):
+        raise InputError("Give either a result folder, or --live for a running server.")
+    from cogs_tools.viewer import view, view_live
 
-    view(result, component, host, port, browser)
+    if result is None:
+        view_live(component, host, port, browser)
+    else:
+        view(result, component, host, port, browser)
 
 
 @app.command()
