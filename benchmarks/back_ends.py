@@ -56,17 +56,17 @@ def scene_on(device, blocks):
 def image_and_gradients(scene, view):
     # A little off, so that the pose gradients do not cancel to noise.
     pose = PATH[-1] @ poses.from_twist(np.full(6, 0.005))
-    rows, (gaussians, anchors, *frames) = scene.visible(pose, view.camera)
-    free = [tensor.requires_grad_() for tensor in (gaussians, *frames)]
-    image = scene.back_end.render(gaussians, anchors, *frames, view.camera)
+    rows, (gaussians, anchors, relative) = scene.visible(pose, view.camera)
+    free = [tensor.requires_grad_() for tensor in (gaussians, relative)]
+    image = scene.back_end.render(gaussians, anchors, relative, view.camera)
     loss = scene.back_end.loss(image, scene.exposures[-1], view, Refinement(), (0, 0))
-    d_visible, d_anchors, d_camera = torch.autograd.grad(image.planes, free, loss.d_image.planes)
+    d_visible, d_poses = torch.autograd.grad(image.planes, free, loss.d_image.planes)
     d_gaussians = torch.zeros_like(scene.gaussians).index_copy(0, rows, d_visible)
     return {
         "Colour": image.color, "Depth": image.accumulated_depth, "Alpha": image.alpha,
         "Loss": loss.value,
         **{f"Gradient to {name}": d_gaussians[:, at] for name, at in ATTRIBUTES.items()},
-        "Gradient to anchor poses": d_anchors[:, :3], "Gradient to the viewing pose": d_camera[:3],
+        "Gradient to poses": d_poses[:, :3],
         "Gradient to exposure": loss.d_exposure,
     }  # fmt: skip
 

@@ -42,7 +42,7 @@ def time_rasteriser(count, pixels):
     d_image = torch.randn(5, CAMERA.height, CAMERA.width)
 
     def forward():
-        return back_end_for(CPU).render(gaussians, anchors, torch.eye(4)[None], pose, CAMERA).planes
+        return back_end_for(CPU).render(gaussians, anchors, pose[None], CAMERA).planes
 
     both = median_milliseconds(lambda: torch.autograd.grad(forward(), [gaussians, pose], d_image))
     return median_milliseconds(forward), both

@@ -1,10 +1,15 @@
+import os
 import re
 import shutil
 from importlib.util import find_spec
 
 import pytest
+import torch
 
-from cogs_core.devices import set_up_device
+from cogs_core.devices import CPU, set_up_device
+
+if not torch.cuda.is_available():
+    os.environ["TRITON_INTERPRET"] = "1"  # read as Triton is imported
 
 ROS_MODULE = re.compile(r"rclpy|tf2_ros|\w+_(msgs|interfaces)")
 OFFLINE = [
@@ -61,3 +66,15 @@ def page(browser):
     yield page
     page.close()
     assert faults == []
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """The CUDA back end. Without a GPU, Triton interprets its kernels and torch plays gsplat's."""
+    from cogs_core.optimisation.compute.cuda import CudaBackEnd
+    from reference import stand_in_for_gsplat
+
+    if torch.cuda.is_available():
+        return CudaBackEnd(torch.device("cuda"))
+    stand_in_for_gsplat(monkeypatch)
+    return CudaBackEnd(CPU)

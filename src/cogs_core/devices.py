@@ -46,7 +46,7 @@ def cuda_obstacle() -> str | None:
     except Exception as error:  # a missing package or compiler, a failed build, an old driver
         if is_gpu_full(error):
             return "the GPU's memory is full. Stop the programs that `nvidia-smi` lists"
-        return missing_tool() or f"gsplat failed with '{first_error(str(error))}'"
+        return missing_tool() or f"rendering failed with '{first_error(str(error))}'"
     return None
 
 
@@ -56,7 +56,7 @@ def _render_on_gpu() -> None:
     anchors = torch.zeros(1, dtype=torch.int32, device="cuda")
     camera = Camera(16, 16, 16, 16, 8, 8)
     with redirect_stdout(sys.stderr):  # gsplat prints as it compiles
-        image = back_end_for(pose.device).render(gaussians, anchors, pose[None], pose, camera)
+        image = back_end_for(pose.device).render(gaussians, anchors, pose[None], camera)
         image.alpha.sum().item()
 
 

@@ -10,8 +10,8 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
 from cogs_core.optimisation.adam import GaussianAdam, RowAdam
 from cogs_core.optimisation.compute.cpu import CpuBackEnd
-from cogs_core.optimisation.compute.cuda import CudaBackEnd
 from cogs_core.optimisation.exposure import expose
+from cogs_core.optimisation.loss import autograd_loss
 from cogs_core.optimisation.optimiser import Optimiser
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.seeding import replace_coarse, seed, unexplained
@@ -23,7 +23,11 @@ from cogs_tools.simulator import OVERVIEW
 from simulated import CAMERA, CPU, LENS
 
 NEUTRAL = torch.zeros(6)
-FUSED, PLAIN = CpuBackEnd(CPU), CudaBackEnd(CPU)  # the second is plain torch, and runs anywhere
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def back_end(request):
+    return CpuBackEnd(CPU) if request.param == "cpu" else request.getfixturevalue("cuda")
 
 
 def view_from(pose):
@@ -43,48 +47,52 @@ def psnr(scene, view):
 
 
 @pytest.mark.parametrize(("width", "height", "shift"), [(64, 48, (0, 0)), (45, 37, (7, 3))])
-def test_the_loss_kernel_matches_autograd(width, height, shift):
+def test_the_loss_kernel_matches_autograd(back_end, width, height, shift):
     torch.manual_seed(width)
     color = (300 * torch.rand(3, height, width)).clamp(max=255).byte()
     depth = (4 * torch.rand(height, width) - 1).clamp(min=0)
-    view = View(
-        Camera(width, height, 50, 50, 20, 20), color, depth, torch.rand(height, width) > 0.1
-    )
-    image = Rendering(1.2 * torch.rand(5, height, width))
-    given = image, 0.1 * torch.randn(6), view, Refinement(), shift
-    losses = FUSED.loss(*given), PLAIN.loss(*given)
+    measured = (x.to(back_end.device) for x in (color, depth, torch.rand(height, width) > 0.1))
+    view = View(Camera(width, height, 50, 50, 20, 20), *measured)
+    image = Rendering(1.2 * torch.rand(5, height, width).to(back_end.device))
+    given = image, 0.1 * torch.randn(6).to(back_end.device), view, Refinement(), shift
+    losses = back_end.loss(*given), autograd_loss(*given)
     for found, wanted in zip(
         *((x.value, x.d_image.planes, x.d_exposure) for x in losses), strict=True
     ):
         assert (found - wanted).abs().max() < 1e-4 * wanted.abs().max()
 
 
-def test_row_adam_is_torch_adam_for_each_row():
+def test_row_adam_is_torch_adam_for_each_row(back_end):
     torch.manual_seed(0)
     table = torch.randn(5, 3)
-    rows = [row.clone().requires_grad_() for row in table]
+    rows, table = [row.clone().requires_grad_() for row in table], table.to(back_end.device)
     ours, theirs = RowAdam(table), torch.optim.Adam(rows, 0.01, (0.9, 0.99), 1e-15)
     for _ in range(20):
         chosen, gradients = torch.randperm(5)[:3], torch.randn(3, 3)
-        ours.step(table, chosen, gradients, torch.full([3], 0.01))
+        step = (x.to(back_end.device) for x in (chosen, gradients, torch.full([3], 0.01)))
+        back_end.adam_step(ours, table, *step)
         theirs.zero_grad()
         for row, gradient in zip(chosen, gradients, strict=True):
             rows[row].grad = gradient
         theirs.step()
-    torch.testing.assert_close(table, torch.stack(rows))
+    torch.testing.assert_close(table.cpu(), torch.stack(rows))
 
 
 @pytest.mark.parametrize("columns", [COLUMNS, 15, 16, 17, 18, 23, 24, 25, 59])
-def test_the_adam_kernel_matches_plain_torch_at_any_width(columns):
+def test_the_adam_kernel_matches_plain_torch_at_any_width(back_end, columns):
     torch.manual_seed(1)
-    start, rates = torch.randn(40, columns), 0.01 + torch.rand(columns) / 10
+    device = back_end.device
+    start, rates = torch.randn(40, columns).to(device), 0.01 + torch.rand(columns).to(device) / 10
     upper = np.linspace(1, 2, columns)
     tables = start.clone(), start.clone()
     fused, plain = (GaussianAdam(start, -upper[::-1], upper, decay=1e-6) for _ in tables)
     for _ in range(20):
-        rows, gradients = torch.randperm(39)[:25], 1e-6 * torch.randn(25, columns)
-        FUSED.adam_step(fused, tables[0], rows, gradients, rates)
-        PLAIN.adam_step(plain, tables[1], rows, gradients, rates)
+        rows, gradients = (
+            torch.randperm(39)[:35].to(device),
+            1e-6 * torch.randn(35, columns).to(device),
+        )
+        back_end.adam_step(fused, tables[0], rows, gradients, rates)
+        plain.step(tables[1], rows, gradients, rates)
     torch.testing.assert_close(*tables, atol=1e-3, rtol=0)
     torch.testing.assert_close(fused.first, plain.first, atol=1e-9, rtol=1e-2)
     torch.testing.assert_close(fused.second, plain.second, atol=0, rtol=1e-2)
@@ -96,7 +104,7 @@ def test_the_adam_kernel_refuses_rates_of_another_width():
     table, bound = torch.zeros(1, COLUMNS + 9), np.ones(COLUMNS + 9)
     adam, rows = GaussianAdam(table, -bound, bound, decay=0), torch.tensor([0])
     with pytest.raises(ValueError, match="columns"):
-        FUSED.adam_step(adam, table, rows, torch.ones_like(table), torch.ones(COLUMNS))
+        CpuBackEnd(CPU).adam_step(adam, table, rows, torch.ones_like(table), torch.ones(COLUMNS))
 
 
 def test_every_column_belongs_to_one_attribute():
@@ -162,8 +170,8 @@ def test_a_view_touches_only_what_it_may_show_and_loses_nothing():
 
     aside = OVERVIEW @ poses.from_twist(np.array([0.2, 0.5, 0.1, 0.1, 0, 0.3]))
     assert len(scene.visible(aside, CAMERA)[0]) < 1.5 * count
-    frames = map(torch.from_numpy, (scene.world_from_anchors, aside))
-    everything = scene.back_end.render(scene.gaussians, scene.anchors, *frames, CAMERA)
+    relative = torch.from_numpy(poses.invert(aside) @ scene.world_from_anchors)
+    everything = scene.back_end.render(scene.gaussians, scene.anchors, relative, CAMERA)
     torch.testing.assert_close(scene.draw(aside, CAMERA).planes, everything.planes)
 
 
@@ -183,22 +191,3 @@ def test_gaussians_stay_with_their_anchors_as_rows_come_and_go():
             scene.keep((~chosen).nonzero()[:, 0])
     blocks = enumerate(scene.by_anchor())
     assert {tuple(row[MEAN]): anchor for anchor, block in blocks for row in block} == held
-
-
-def test_a_step_on_another_device_reads_nothing_back(monkeypatch):
-    """Meta tensors have no values, so whatever would wait for a GPU fails on them."""
-
-    def rasterization(means, covars, opacities, colors, width, height, **_):
-        used = means.sum() + covars.sum() + opacities.sum() + colors.sum()
-        return used.expand(1, height, width, 4), used.expand(1, height, width, 1), {}
-
-    monkeypatch.setattr("gsplat.rasterization", rasterization)
-    meta, frame = torch.device("meta"), simulated.room().render_frame(CAMERA, OVERVIEW)
-    scene = Scene(meta)
-    scene.add_keyframes(OVERVIEW[None], NEUTRAL[None])
-    scene.add_gaussians(dict(enumerate(seeded(view_from(OVERVIEW)).by_anchor())))
-    optimiser = Optimiser(scene, Refinement(), np.random.default_rng(0))
-    gradient, _ = optimiser.gradient(0, View.of(frame, LENS, meta), OVERVIEW)
-    optimiser.descend(0, gradient, 1.0)
-    assert all(part.is_meta for part in gradient)
-    assert gradient.d_gaussians.shape == scene.gaussians.shape

@@ -1,10 +1,6 @@
-import inspect
-
-import gsplat
 import numpy as np
 import pytest
 import torch
-from gsplat.cuda._torch_impl import _fully_fused_projection
 
 import reference
 from cogs_core.devices import CPU, set_up_device
@@ -22,12 +18,26 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.threads import in_parallel, use_threads
 from cogs_core.optimisation.compute.cpu import CpuBackEnd
-from cogs_core.optimisation.compute.cuda import CudaBackEnd
 from cogs_core.rendering import cpu
 from cogs_core.rendering.cpu import splats as splat_layout
+from cogs_core.rendering.outputs import Rendering
+from cogs_server.refinement.pose_optimiser import twist_gradients
 
 CAMERA = Camera(75, 50, 60.0, 64.0, 35.2, 26.1)
-render = CpuBackEnd(CPU).render
+
+
+def renderer(back_end):
+    """Return a function like `reference.render`, with tensors on the CPU."""
+
+    def draw(gaussians, anchors, world_from_anchors, world_from_camera, camera):
+        given = gaussians, anchors, torch.linalg.inv(world_from_camera) @ world_from_anchors
+        image = back_end.render(*(each.to(back_end.device) for each in given), camera)
+        return Rendering(image.planes.cpu())
+
+    return draw
+
+
+render = renderer(CpuBackEnd(CPU))
 
 
 def random_scene(seed, count=150, opacity=(-6, 9)):
@@ -105,6 +115,19 @@ def test_gradients_match_finite_differences(part):
     assert slope.item() == pytest.approx((loss(3e-3) - loss(-3e-3)).item() / 6e-3, rel=0.02)
 
 
+def test_twist_gradients_match_finite_differences():
+    rng = np.random.default_rng(0)
+    frames, weights = poses.from_twist(rng.normal(size=(4, 6))), rng.normal(size=(3, 4, 4))
+    direction = rng.normal(size=(4, 6))  # of three anchors and the camera
+
+    def relative(step):
+        moved = frames @ poses.from_twist(step * direction)
+        return poses.invert(moved[3]) @ moved[:3]
+
+    slope = np.vdot(np.vstack(twist_gradients(relative(0), weights)), direction)
+    assert slope == pytest.approx(np.vdot(weights, relative(1e-6) - relative(-1e-6)) / 2e-6)
+
+
 def test_projection_matches_gsplat():
     scene = gaussians, anchors, anchor_poses, view = random_scene(6, count=1001)
     splats = np.empty((len(gaussians), splat_layout.SPLAT_SIZE), np.float32)
@@ -118,51 +141,33 @@ def test_projection_matches_gsplat():
     np.testing.assert_allclose(splats[:, splat_layout.SPLAT_DEPTH], depths, atol=1e-5)
 
 
-@pytest.fixture
-def cuda_back_end(monkeypatch):
-    """Runs on the CPU, with gsplat's kernels replaced by its torch projection and our reference."""
-    signature = inspect.signature(gsplat.rasterization)
-
-    def rasterization(**given):
-        signature.bind(**given)
-        assert given["render_mode"] == "RGB+D"
-        names = "means", "covars", "viewmats", "Ks", "width", "height", "eps2d"
-        _, centres, depths, conics, _ = _fully_fused_projection(*(given[name] for name in names))
-        names = "opacities", "colors", "width", "height", "near_plane"
-        image = reference.blend(centres[0], depths[0], conics[0], *(given[name] for name in names))
-        return image[None, ..., :4], image[None, ..., 4:], {}
-
-    monkeypatch.setattr(gsplat, "rasterization", rasterization)
-    return CudaBackEnd(CPU)
-
-
 @pytest.fixture(params=["cpu", "cuda"])
-def back_end(request, cuda_back_end):
-    return cuda_back_end if request.param == "cuda" else CpuBackEnd(CPU)
+def render_on_each(request):
+    return renderer(CpuBackEnd(CPU) if request.param == "cpu" else request.getfixturevalue("cuda"))
 
 
-def test_the_cuda_back_end_asks_gsplat_for_the_same_picture(cuda_back_end):
-    assert_same_as_reference(cuda_back_end.render, random_scene(7), CAMERA)
+def test_the_cuda_back_end_matches_the_reference(cuda):
+    assert_same_as_reference(renderer(cuda), random_scene(7), CAMERA)
 
 
-def test_outputs_hold_what_their_names_say(back_end):
+def test_outputs_hold_what_their_names_say(render_on_each):
     gaussian, pose = torch.zeros(1, COLUMNS), torch.eye(4)
     gaussian[0, MEAN], gaussian[0, ROTATION] = torch.tensor([0, 0, 2]), 1
     gaussian[0, LOG_SCALE], gaussian[0, COLOR] = -3, torch.tensor([0.2, 0.4, 0.8])
     camera = Camera(17, 9, 20, 20, 8, 4)
-    image = back_end.render(gaussian, torch.zeros(1, dtype=torch.int32), pose[None], pose, camera)
+    image = render_on_each(gaussian, torch.zeros(1, dtype=torch.int32), pose[None], pose, camera)
     assert image.color[:, 4, 8].tolist() == pytest.approx([0.1, 0.2, 0.4], rel=1e-3)
     planes = image.alpha, image.accumulated_depth, image.expected_depth()
     assert [plane[4, 8].item() for plane in planes] == pytest.approx([0.5, 1, 2], rel=1e-3)
     assert [plane[0, 0].item() for plane in planes] == [0, 0, 0]
 
 
-def test_further_columns_change_neither_the_image_nor_the_gradients(back_end):
+def test_further_columns_change_neither_the_image_nor_the_gradients(render_on_each):
     gaussians, *rest = random_scene(8, count=30)
     wide = torch.cat([gaussians, torch.rand(len(gaussians), 9)], dim=1)
-    image, gradients = image_and_gradients(back_end.render, [gaussians, *rest], CAMERA)
+    image, gradients = image_and_gradients(render_on_each, [gaussians, *rest], CAMERA)
     gradients[COLUMNS:COLUMNS] = [torch.zeros(len(gaussians))] * 9
-    found = image_and_gradients(back_end.render, [wide, *rest], CAMERA)
+    found = image_and_gradients(render_on_each, [wide, *rest], CAMERA)
     torch.testing.assert_close(found, (image, gradients))
 
 
@@ -190,8 +195,8 @@ def test_the_thread_count_does_not_change_the_result():
     torch.testing.assert_close(*results, rtol=1e-6, atol=1e-4)
 
 
-def test_an_empty_map_is_black(back_end):
-    image, gradients = image_and_gradients(back_end.render, random_scene(0, count=0), CAMERA)
+def test_an_empty_map_is_black(render_on_each):
+    image, gradients = image_and_gradients(render_on_each, random_scene(0, count=0), CAMERA)
     assert image.shape == (5, 50, 75)
     assert not image.any()
     assert not gradients[-1].any()

@@ -224,9 +224,9 @@ def test_the_published_gaussians_show_the_room_to_another_program(fleet, mission
     scene = (
         np.concatenate(blocks).astype("f4"),
         anchors,
-        np.array([from_pose(k.pose) for k in keyframes]),
+        np.linalg.inv(corrected(fleet, PLAIN)[1][20]) @ [from_pose(k.pose) for k in keyframes],
     )
-    tensors = map(torch.from_numpy, (*scene, corrected(fleet, PLAIN)[1][20]))
+    tensors = map(torch.from_numpy, scene)
     image = back_end_for(CPU).render(*tensors, CAMERA)
     picture = (255 * image.color.permute(1, 2, 0)).clamp(0, 255).byte().contiguous().numpy()
     assert cv2.PSNR(picture, frames(0)[20].color) > 24

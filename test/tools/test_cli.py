@@ -75,9 +75,7 @@ def test_the_ply_read_as_viewers_read_it_shows_the_room(result, sources):
     table[:, 11:] = 0.5 + 0.28209479 * table[:, 11:]
     pose = torch.from_numpy(read_trajectory(result / "trajectories/b é.txt")[1][30])
     anchors = torch.zeros(len(table), dtype=torch.int32)
-    image = back_end_for(table.device).render(
-        table, anchors, torch.eye(4).double()[None], pose, CAMERA
-    )
+    image = back_end_for(table.device).render(table, anchors, pose.inverse()[None], CAMERA)
     picture = (255 * image.color.permute(1, 2, 0)).clamp(0, 255).byte().contiguous().numpy()
     assert cv2.PSNR(picture, simulated.frames(1)[30].color) > 25
 

@@ -48,7 +48,7 @@ class GaussianAdam(RowAdam):
         self.decay = decay
 
     def step(self, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor) -> None:
-        """What the CUDA back end runs, and what the CPU kernel is tested against."""
+        """The step in plain torch, which the back ends' kernels are tested against."""
         moving, gradients, rates = table[rows], gradients.clone(), rates.repeat(len(rows), 1)
         depth = moving[:, DEPTH_COLUMN, None].abs()
         rates[:, MEAN] *= depth

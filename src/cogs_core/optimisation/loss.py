@@ -11,10 +11,14 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, huber_loss
 
 from cogs_core.optimisation.exposure import expose
-from cogs_core.optimisation.loss_kernel import BLOCK, HOLE_COST, KNEE, SSIM_C1, SSIM_C2, STIFFNESS
 from cogs_core.optimisation.view import View
 from cogs_core.rendering.outputs import Rendering
 from cogs_core.settings import Refinement
+
+BLOCK = 8  # pixels; the side of an SSIM window, and the CPU kernel's lanes
+SSIM_C1, SSIM_C2 = 0.01**2, 0.03**2
+KNEE, STIFFNESS = 0.08, 50.0  # the colour error past which its cost grows only linearly
+HOLE_COST = 0.1  # metres of depth error that an empty pixel counts as
 
 Shift = tuple[int, int]  # of the SSIM grid, across and down, each under BLOCK
 
@@ -28,7 +32,7 @@ class Loss(NamedTuple):
 def autograd_loss(
     image: Rendering, exposure: Tensor, view: View, settings: Refinement, shift: Shift
 ) -> Loss:
-    """The loss in plain torch: what CUDA runs, and what the CPU kernel is tested against."""
+    """The loss in plain torch, which the back ends' kernels are tested against."""
     image = Rendering(image.planes.detach().requires_grad_())
     exposure = exposure.detach().requires_grad_()
     photo, drawn = view.color / 255, expose(image.color, exposure)

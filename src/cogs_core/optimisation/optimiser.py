@@ -10,7 +10,7 @@ from torch import Tensor
 from cogs_core.gaussians import BRIGHTEST, Gaussians, per_column
 from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.adam import GaussianAdam, RowAdam
-from cogs_core.optimisation.loss_kernel import BLOCK
+from cogs_core.optimisation.loss import BLOCK
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
 from cogs_core.rendering.outputs import Rendering
@@ -34,8 +34,7 @@ class Gradient(NamedTuple):
     rows: Tensor  # [V]: the Gaussians in view
     d_gaussians: Tensor  # [V, COLUMNS]
     d_exposure: Tensor  # [1, 6]
-    d_anchors: Tensor  # [K, 4, 4], by the entries of `world_from_anchors`
-    d_camera: Tensor  # [4, 4], by those of `world_from_camera`
+    d_poses: Tensor  # [K, 4, 4], by the entries of `camera_from_anchors`
 
 
 class Optimiser:
@@ -53,17 +52,15 @@ class Optimiser:
     ) -> tuple[Gradient, Rendering]:
         """Compare the scene with a keyframe's view. Also return the render."""
         scene, back_end = self._scene, self._scene.back_end
-        rows, (gaussians, anchors, anchor_poses, pose) = scene.visible(
+        rows, (gaussians, anchors, relative) = scene.visible(
             world_from_camera, view.camera, view.horizon
         )
-        free = [tensor.requires_grad_() for tensor in (gaussians, anchor_poses, pose)]
-        image = back_end.render(gaussians, anchors, anchor_poses, pose, view.camera)
+        free = [tensor.requires_grad_() for tensor in (gaussians, relative)]
+        image = back_end.render(gaussians, anchors, relative, view.camera)
         left, top = self._rng.integers(BLOCK, size=2).tolist()
         loss = back_end.loss(image, scene.exposures[keyframe], view, self._settings, (left, top))
-        d_gaussians, d_anchors, d_camera = torch.autograd.grad(
-            image.planes, free, loss.d_image.planes
-        )
-        found = loss.value[None], rows, d_gaussians, loss.d_exposure[None], d_anchors, d_camera
+        d_gaussians, d_poses = torch.autograd.grad(image.planes, free, loss.d_image.planes)
+        found = loss.value[None], rows, d_gaussians, loss.d_exposure[None], d_poses
         return Gradient(*found), image.detach()
 
     def descend(self, keyframe: int, gradient: Gradient, rate_scale: float) -> None:
@@ -73,8 +70,12 @@ class Optimiser:
         scene.back_end.adam_step(
             self._gaussians, scene.gaussians, gradient.rows, gradient.d_gaussians, rates
         )
-        self._exposures.step(
-            scene.exposures, row, gradient.d_exposure, rate_scale * self._exposure_rates
+        scene.back_end.adam_step(
+            self._exposures,
+            scene.exposures,
+            row,
+            gradient.d_exposure,
+            rate_scale * self._exposure_rates,
         )
 
     def reshape(self, kept: Tensor, added: dict[int, Gaussians]) -> None:

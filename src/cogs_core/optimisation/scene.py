@@ -99,21 +99,18 @@ class Scene:
 
     def visible(
         self, world_from_camera: Pose, camera: Camera, horizon: Float32 | None = None
-    ) -> tuple[Tensor, list[Tensor]]:
-        """Return the rows that may show, and the tensors from which the back end renders them."""
+    ) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
+        """Return the rows that may show, and their Gaussians, anchors and `camera_from_anchors`."""
         relative = poses.invert(world_from_camera) @ self.world_from_anchors
         rows = self.back_end.cull(self._clusters, relative, camera, horizon)
-        frames = (
-            upload(x.copy(), self.device) for x in (self.world_from_anchors, world_from_camera)
-        )
-        return rows, [*(x.index_select(0, rows) for x in (self.gaussians, self.anchors)), *frames]
+        gaussians, anchors = (x.index_select(0, rows) for x in (self.gaussians, self.anchors))
+        return rows, (gaussians, anchors, upload(relative.astype(np.float32), self.device))
 
     def draw(
         self, world_from_camera: Pose, camera: Camera, horizon: Float32 | None = None
     ) -> Rendering:
         """Render without gradients and without exposure."""
-        gaussians, anchors, anchor_poses, pose = self.visible(world_from_camera, camera, horizon)[1]
-        return self.back_end.render(gaussians, anchors, anchor_poses, pose, camera)
+        return self.back_end.render(*self.visible(world_from_camera, camera, horizon)[1], camera)
 
 
 def _drawn(block: Gaussians) -> Gaussians:

@@ -38,7 +38,7 @@ _tolerance = inline(depth_tolerance)
 
 
 def classify_visibility(scene: Scene, view: View, world_from_camera: Pose) -> Visibility:
-    rows, (gaussians, anchors, *_) = scene.visible(world_from_camera, view.camera, view.horizon)
+    rows, (gaussians, anchors, _) = scene.visible(world_from_camera, view.camera, view.horizon)
     relative = poses.invert(world_from_camera) @ scene.world_from_anchors
     means, anchor_of, depth = (x.cpu().numpy() for x in (gaussians[:, MEAN], anchors, view.depth))
     masks = _classify(means, anchor_of, relative, view.camera.intrinsics, depth)

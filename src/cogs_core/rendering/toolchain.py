@@ -18,6 +18,7 @@ def prepare_build() -> None:
     if not shutil.which("ninja"):
         os.environ["PATH"] = os.pathsep.join([*os.get_exec_path(), sysconfig.get_path("scripts")])
     os.environ.setdefault("MAX_JOBS", "4")  # its own 10 compilers can exhaust the memory
+    os.environ.setdefault("TRITON_DEFAULT_FP_FUSION", "1")  # it warns if the choice is left open
 
 
 def missing_tool() -> str | None:

@@ -43,27 +43,39 @@ class PoseOptimiser:
         self._table = torch.zeros(len(start) + len(pivots), 6, dtype=torch.float64)
         self._adam = RowAdam(self._table)
         self._twists = np.zeros((len(start), 6))  # own and shared together
-        self._gradients: list[Tensor] = []
+        self._pending: list[tuple[int, Tensor]] = []  # views since the last move
 
-    def add_gradient(self, d_poses: Tensor, rate_scale: float, free: Mask) -> None:
-        """Take one view's gradient [K, 4, 4] by the entries of `world_from_cameras`.
+    def add_gradient(
+        self,
+        keyframe: int,
+        d_poses: Tensor,
+        fixed_anchors: Pose | None,
+        rate_scale: float,
+        free: Mask,
+    ) -> None:
+        """Take the gradient [K, 4, 4] of a keyframe's loss by its `camera_from_anchors`.
 
-        A move costs what there are poses, and waits for a GPU, so several views may share one.
+        The anchors are the keyframes themselves, unless `fixed_anchors` [K, 4, 4] holds them in the
+        world. A move costs O(K) and waits for a GPU, so several views may share one.
         """
-        self._gradients.append(d_poses)
-        views = len(self._gradients)
-        batch = back_end_for(d_poses.device).steps_per_readback
-        if views >= max(len(d_poses) // _POSES_PER_VIEW + 1, batch):
-            total, self._gradients = torch.stack(self._gradients).sum(dim=0).cpu().numpy(), []
-            self._move(total, views, rate_scale * views**0.5, free)
+        self._pending.append((keyframe, d_poses))
+        views, batch = len(self._pending), back_end_for(d_poses.device).steps_per_readback
+        if views < max(len(d_poses) // _POSES_PER_VIEW + 1, batch):
+            return
+        viewers = np.array([viewer for viewer, _ in self._pending])
+        d_relative = torch.stack([each for _, each in self._pending]).cpu().numpy()
+        anchors = self.world_from_cameras if fixed_anchors is None else fixed_anchors
+        relative = poses.invert(self.world_from_cameras[viewers, None]) @ anchors
+        by_anchors, by_cameras = twist_gradients(relative, d_relative)
+        total = by_anchors.sum(axis=0) * (fixed_anchors is None)
+        np.add.at(total, viewers, by_cameras)
+        self._move(total, views, rate_scale * views**0.5, free)
+        self._pending = []
 
-    def _move(self, d_poses: Float64, views: int, rate_scale: float, free: Mask) -> None:
-        count, table = len(d_poses), self._table.numpy()
-        local = self.world_from_cameras[:, :3, :3].swapaxes(1, 2) @ d_poses[:, :3]
-        turn = local[:, [2, 0, 1], [1, 2, 0]] - local[:, [1, 2, 0], [2, 0, 1]]
+    def _move(self, d_twists: Float64, views: int, rate_scale: float, free: Mask) -> None:
+        count, table = len(d_twists), self._table.numpy()
         # Each view is one of a round's, so it takes that share of the priors.
-        priors = self._priors.gradient(self._twists) * views / free.sum()
-        own = np.hstack([turn, local[:, :, 3]]) + priors
+        own = d_twists + self._priors.gradient(self._twists) * views / free.sum()
         gradient = np.vstack([own, np.zeros_like(table[count:])])
         np.add.at(gradient, self._shared_row, np.vecmat(own, self._own_from_shared))
         moving = np.concatenate([free, np.ones(len(table) - count, bool)])
@@ -72,3 +84,20 @@ class PoseOptimiser:
         self._adam.step(self._table, rows, gradients, rate_scale * self._rate)
         self._twists = table[:count] + np.matvec(self._own_from_shared, table[self._shared_row])
         self.world_from_cameras = self._start @ poses.from_twist(self._twists)
+
+
+def twist_gradients(camera_from_anchors: Pose, d_poses: Array) -> tuple[Float64, Float64]:
+    """Carry gradients by the entries of `camera_from_anchors` [..., K, 4, 4] over to twists.
+
+    Return those by each anchor's twist [..., K, 6] and by the camera's [..., 6], each in its own
+    frame. The first are what makes Gaussians pose-dependent: a view moves all that it draws from.
+    """
+    by_anchors = camera_from_anchors[..., :3, :3].mT @ d_poses[..., :3, :]
+    by_camera = -(d_poses[..., :3, :] @ camera_from_anchors.mT).sum(axis=-3)
+    return _along_generators(by_anchors), _along_generators(by_camera)
+
+
+def _along_generators(matrix: Float64) -> Float64:
+    """Project [..., 3, 4] on the six generators of SE(3)."""
+    turn = matrix[..., [2, 0, 1], [1, 2, 0]] - matrix[..., [1, 2, 0], [2, 0, 1]]
+    return np.concatenate([turn, matrix[..., 3]], axis=-1)

@@ -84,11 +84,10 @@ class Refiner:
         self._losses.append(gradient.loss)
         if self._mode == "map-only":
             return
-        # Pose-dependent Gaussians ride on their anchors, so a view pulls on every keyframe that it
-        # draws from. In `world` mode they stay put, and it pulls only on itself.
-        d_poses = gradient.d_anchors if self._mode == "pd" else gradient.d_anchors.zero_()
-        d_poses[keyframe] += gradient.d_camera
-        self._cameras.add_gradient(d_poses, rate_scale, self._round.members)
+        fixed_anchors = None if self._mode == "pd" else self._scene.world_from_anchors
+        self._cameras.add_gradient(
+            keyframe, gradient.d_poses, fixed_anchors, rate_scale, self._round.members
+        )
         if self._mode == "pd":
             self._scene.world_from_anchors = self._cameras.world_from_cameras
 

@@ -3,9 +3,12 @@
 import torch
 
 from cogs_core.optimisation.compute.cpu import CpuBackEnd
-from cogs_core.optimisation.compute.cuda import CudaBackEnd
 from cogs_core.optimisation.compute.interface import ComputeBackEnd
 
 
 def back_end_for(device: torch.device) -> ComputeBackEnd:
-    return CpuBackEnd(device) if device.type == "cpu" else CudaBackEnd(device)
+    if device.type == "cpu":
+        return CpuBackEnd(device)
+    from cogs_core.optimisation.compute.cuda import CudaBackEnd  # needs the `cuda` extra
+
+    return CudaBackEnd(device)

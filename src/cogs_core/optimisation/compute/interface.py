@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from cogs_core.arrays import Float32
+from cogs_core.gaussians import COLUMNS
 from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.poses import Pose
-from cogs_core.optimisation.adam import GaussianAdam
+from cogs_core.optimisation.adam import GaussianAdam, RowAdam
 from cogs_core.optimisation.clusters import Clusters
 from cogs_core.optimisation.loss import Loss, Shift
 from cogs_core.optimisation.view import View
@@ -19,7 +20,7 @@ from cogs_core.transfer import upload
 
 
 class ComputeBackEnd(ABC):
-    """All tensors are on `device`, and no operation reads one back to the host.
+    """All tensors are on `device`, and only `render` waits for it, to size its list of tiles.
 
     A table of Gaussians is [N, C] float32 and begins with the columns of `cogs_core.gaussians`.
     Any further columns are not drawn and get a zero gradient from `render`; `adam_step` moves all.
@@ -41,24 +42,18 @@ class ComputeBackEnd(ABC):
         return upload(clusters.rows_in_view(camera_from_anchors, camera, horizon), self.device)
 
     def render(
-        self,
-        gaussians: Tensor,
-        anchors: Tensor,
-        world_from_anchors: Tensor,
-        world_from_camera: Tensor,
-        camera: Camera,
+        self, gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, camera: Camera
     ) -> Rendering:
-        """Draw Gaussians, with gradients to their attributes and to both kinds of pose.
+        """Draw Gaussians, with gradients to their attributes and to the poses.
 
         Args:
             gaussians: [N, C], each in its anchor's frame.
-            anchors: [N] int32, indices into `world_from_anchors`.
-            world_from_anchors: [K, 4, 4].
-            world_from_camera: [4, 4].
+            anchors: [N] int32, indices into `camera_from_anchors`.
+            camera_from_anchors: [K, 4, 4]. Relative poses keep their precision in float32,
+                however far from the origin the camera is.
         """
-        # Composed before rounding to float32, so that precision does not fall far from the origin.
-        poses = (torch.linalg.inv_ex(world_from_camera).inverse @ world_from_anchors).float()
-        return self._rasterise(gaussians, anchors, poses, camera)
+        _check_columns(COLUMNS, gaussians)
+        return self._render(gaussians, anchors, camera_from_anchors.float(), camera)
 
     @abstractmethod
     def loss(
@@ -66,13 +61,28 @@ class ComputeBackEnd(ABC):
     ) -> Loss:
         """Return the rendering loss of `image` under `exposure` [6], and its gradients."""
 
-    @abstractmethod
     def adam_step(
-        self, adam: GaussianAdam, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor
+        self, adam: RowAdam, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor
     ) -> None:
-        """Update `table[rows]` and `adam` in place, by `gradients` [V, C] at `rates` [C]."""
+        """Do `adam.step`: update `table[rows]` in place, by `gradients` [V, C] at `rates` [C]."""
+        _check_columns(0, table, gradients, rates, adam.first)
+        if isinstance(adam, GaussianAdam):
+            _check_columns(COLUMNS, table, adam.lower, adam.upper)
+        self._adam_step(adam, table, rows, gradients, rates)
 
     @abstractmethod
-    def _rasterise(
+    def _render(
         self, gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, camera: Camera
     ) -> Rendering: ...
+
+    @abstractmethod
+    def _adam_step(
+        self, adam: RowAdam, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor
+    ) -> None: ...
+
+
+def _check_columns(least: int, *tensors: Tensor) -> None:
+    """The kernels check no bounds, so a wrong width would corrupt memory silently."""
+    widths = {tensor.shape[-1] for tensor in tensors}
+    if len(widths) > 1 or min(widths) < least:
+        raise ValueError(f"Expected one width of at least {least} columns, got {sorted(widths)}.")

@@ -7,11 +7,7 @@ from cogs_core.kernels import lanes
 from cogs_core.kernels.compiling import inline, kernel
 from cogs_core.kernels.lanes import load, total
 from cogs_core.kernels.threads import share
-
-BLOCK = lanes.WIDTH  # side of an SSIM window
-SSIM_C1, SSIM_C2 = 0.01**2, 0.03**2
-KNEE, STIFFNESS = 0.08, 50.0  # the colour error past which its cost grows only linearly
-HOLE_COST = 0.1  # metres of depth error that an empty pixel counts as
+from cogs_core.optimisation.loss import BLOCK, HOLE_COST, KNEE, SSIM_C1, SSIM_C2, STIFFNESS
 
 f32 = np.float32
 

@@ -4,14 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cogs_core.gaussians import COLUMNS
 from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.threads import in_parallel
-from cogs_core.optimisation.adam import GaussianAdam
-from cogs_core.optimisation.adam_kernel import fused_adam_step
+from cogs_core.optimisation.adam import GaussianAdam, RowAdam
+from cogs_core.optimisation.compute.cpu.adam import fused_adam_step
+from cogs_core.optimisation.compute.cpu.loss import fused_loss
 from cogs_core.optimisation.compute.interface import ComputeBackEnd
 from cogs_core.optimisation.loss import Loss, Shift
-from cogs_core.optimisation.loss_kernel import fused_loss
 from cogs_core.optimisation.view import View
 from cogs_core.rendering.cpu import rasterise
 from cogs_core.rendering.outputs import Rendering
@@ -36,23 +35,17 @@ class CpuBackEnd(ComputeBackEnd):
         sums = torch.from_numpy(np.sum(parts, axis=0)).float()
         return Loss(sums[-1], d_image, sums[:-1])
 
-    def adam_step(
-        self, adam: GaussianAdam, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor
+    def _adam_step(
+        self, adam: RowAdam, table: Tensor, rows: Tensor, gradients: Tensor, rates: Tensor
     ) -> None:
+        if not isinstance(adam, GaussianAdam):  # a few short rows, too few for the kernel
+            adam.step(table, rows, gradients, rates)
+            return
         by_column = table, gradients, rates, adam.first, adam.second, adam.lower, adam.upper
-        _check_columns(*by_column)
         arrays = (tensor.numpy() for tensor in (*by_column, adam.counts, rows))
         in_parallel(fused_adam_step, *arrays, adam.decay)
 
-    def _rasterise(
+    def _render(
         self, gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, camera: Camera
     ) -> Rendering:
-        _check_columns(gaussians)
         return rasterise(gaussians, anchors, camera_from_anchors, camera)
-
-
-def _check_columns(*tensors: Tensor) -> None:
-    """The kernels check no bounds, so a wrong width would corrupt memory silently."""
-    widths = {tensor.shape[-1] for tensor in tensors}
-    if len(widths) > 1 or min(widths) < COLUMNS:
-        raise ValueError(f"Expected one width of at least {COLUMNS} columns, got {sorted(widths)}.")
