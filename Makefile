@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Without PYTHONPATH, pip does not take the packages of a sourced ROS for installed ones.
-INSTALL := PYTHONPATH= $(BIN)/pip install --quiet --constraint constraints.txt
+INSTALL := PYTHONPATH= $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 ROS := test/ros/setup
 
 # The ROS that the tests and the ROS demo run on: sourced, wheels or none.
@@ -15,7 +15,7 @@ INTERFACES := .venv/interfaces
 endif
 NO_ROS := Source ROS 2 Jazzy and use its Python, or use x86-64 with no ROS sourced
 
-.PHONY: install demo ros-demo test lint check-ubuntu check-lower-bounds
+.PHONY: install demo ros-demo test lint system-packages check-ubuntu check-lower-bounds
 
 install: .venv/product .venv/kernels
 	$(BIN)/cogs setup
@@ -31,12 +31,15 @@ ros-demo: install $(INTERFACES)
 	$(WITH_ROS) $(BIN)/cogs demo --ros --out out/ros-demo --overwrite
 endif
 
-test: lint install $(INTERFACES)
-	test/install-system-packages
-	$(WITH_ROS) $(BIN)/pytest $(TESTS)
+test: .venv/dev $(if $(filter wheels,$(ROS_KIND)),.venv/ros)
+	$(MAKE) --jobs 2 --output-sync install lint $(INTERFACES) system-packages
+	$(WITH_ROS) $(BIN)/pytest -p xdist --numprocesses 2 --dist loadfile $(TESTS)
 ifeq ($(ROS_KIND),none)
 	@echo "The tests that need ROS were skipped. $(NO_ROS)."
 endif
+
+system-packages:
+	test/install-system-packages
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -14,7 +14,7 @@ from cogs_core.settings import Settings, Submaps
 from cogs_core.wire.messages import KeyframeMessage, decode
 from cogs_server.loop_closure.detection import LoopFinder
 from cogs_server.loop_closure.global_registration import GlobalRegistration
-from cogs_server.loop_closure.map_merging import merge_segments
+from cogs_server.loop_closure.map_merging import merge_components, unmerged_segments
 from cogs_server.loop_closure.scale import ScaleCheck
 from cogs_server.loop_closure.verifier import MultiViewVerifier
 from cogs_server.map.pyramids import PyramidCache
@@ -59,11 +59,15 @@ def outcome(a, b, same_place):
     """Return whether appearance alone joins two pieces, and then `apart`, `joined` or `wrong`."""
     both = {each.id: each for each in a + b}
     loops = finder.find(a + b, both, {each.segment: each.segment for each in a + b})
-    components = merge_segments(both, loops, verifier, SETTINGS.loops.loops_to_join)
+    components = merge_components(
+        unmerged_segments(a + b), both, loops, verifier, SETTINGS.loops.loops_to_join
+    )
     if not (by_appearance := len(components) == 1):
         descriptors = store.descriptors(SETTINGS.loops.model)
-        loops += bridger.find(components, both, loops, descriptors)
-        components = merge_segments(both, loops, verifier, SETTINGS.loops.loops_to_join)
+        loops += registration.find(components, both, loops, descriptors)
+        components = merge_components(
+            unmerged_segments(a + b), both, loops, verifier, SETTINGS.loops.loops_to_join
+        )
     if len(components) > 1:
         return False, "apart"
     ours, theirs = a[0].id, b[0].id
@@ -92,7 +96,7 @@ if __name__ == "__main__":
             LoopFinder(store, pyramids, scales, SETTINGS.loops, device),
             MultiViewVerifier(pyramids),
         )
-        bridger, pieces = (
+        registration, pieces = (
             GlobalRegistration(pyramids, verifier),
             list(by_segment(keyframes.values()).values()),
         )

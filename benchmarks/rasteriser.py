@@ -49,14 +49,14 @@ def time_rasteriser(count, pixels):
 
 
 def time_step(count, pixels):
-    """Return our milliseconds and the plain loop's, at a pace that leaves the sizes as they are."""
+    """Return our milliseconds and the plain loop's, at rates that leave the sizes as they are."""
     view = View.of(Room().render_frame(CAMERA, OVERVIEW), Lens.of(CAMERA), CPU)
     scene, views = Scene(CPU), [replace(view, horizon=None)] * KEYFRAMES
     scene.add_keyframes(np.tile(np.eye(4), (KEYFRAMES, 1, 1)), torch.zeros(KEYFRAMES, 6))
     scene.add_gaussians(
         dict(enumerate(np.split(scattered_gaussians(count, pixels).numpy(), KEYFRAMES)))
     )
-    plain = PlainLoop(scene, views, 1000, first_pace=0.03)
+    plain = PlainLoop(scene, views, 1000, rate_scale=0.03)
     ours = refiner_of(scene, views, Refinement(steps=10**4), progress=0.99)
     return median_milliseconds(ours.step), median_milliseconds(plain.step)
 

@@ -14,6 +14,7 @@ from cogs_server.export.folder import STORE
 from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.store import Store
 from cogs_server.pose_graph.back_end import BackEnd
+from cogs_server.pose_graph.solver import GraphSolver
 from cogs_server.server import Server
 from cogs_tools.recordings import open_recordings
 from common import robots_of
@@ -41,14 +42,15 @@ class Replay:
                     server.receive(data)
             self.keyframes = store.keyframes()
             (pyramids := PyramidCache(store)).know(self.keyframes)
-            self.loops = BackEnd(store, pyramids, Settings(), device).find_loops(self.keyframes, {})
+            back_end = BackEnd(server.map, pyramids, Settings(), device, GraphSolver())
+            self.loops = back_end.find_loops(self.keyframes, {})
 
     def run(self, name, settings, loops=None):
         """Return a result folder. `loops` take the place of those that passed verification."""
         result = self._out / name
         result.mkdir(exist_ok=True)
         shutil.copy(self._out / STORE, result)
-        with closing(Store(result / STORE)) as store:
+        with closing(Store(result / STORE, write=True)) as store:
             server = Server(store, settings, self._device)
             server.back_end.find_loops = lambda *_: self.loops if loops is None else loops
             server.merge(final=True)

@@ -21,7 +21,7 @@ from cogs_core.ros import names, qos
 from cogs_core.settings import Loops, Settings
 from cogs_core.wire import delivery
 from cogs_core.wire.messages import KeyframeMessage, decode
-from cogs_server.loop_closure.map_merging import merge_segments
+from cogs_server.loop_closure.map_merging import merge_components, unmerged_segments
 from cogs_server.loop_closure.two_view import compare
 from cogs_server.loop_closure.verifier import MultiViewVerifier
 from cogs_server.map.pyramids import PyramidCache
@@ -110,7 +110,13 @@ def deciding_keyframes(store):
         held = {key: each for key, each in keyframes.items() if key <= new.id}
         loops = among(store.constraints("loop"), held)
         pyramids.know(held)
-        groups = merge_segments(held, loops, MultiViewVerifier(pyramids), Loops().loops_to_join)
+        groups = merge_components(
+            unmerged_segments(held.values()),
+            held,
+            loops,
+            MultiViewVerifier(pyramids),
+            Loops().loops_to_join,
+        )
         robots = {each.robot for each in keyframes.values()}
         return any({held[key].robot for key in group} == robots for group in groups)
 

@@ -20,7 +20,7 @@ _COLUMNS = ATTRIBUTES.values()
 
 
 class PlainLoop:
-    def __init__(self, scene, views, steps, first_pace=1.0):
+    def __init__(self, scene, views, steps, rate_scale=1.0):
         self._anchors, self._views, self._rng = scene.anchors, views, np.random.default_rng(0)
         self._back_end = scene.back_end
         self._start = torch.tensor(scene.world_from_anchors, device=scene.device)
@@ -30,7 +30,7 @@ class PlainLoop:
         rates = [*(RATES[each.start] for each in _COLUMNS), EXPOSURE_RATES[0], POSE_RATE]
         groups = zip([*self._parts, self._exposures, self._twists], rates, strict=True)
         self._adam = torch.optim.Adam(
-            [{"params": [each], "lr": first_pace * float(rate)} for each, rate in groups],
+            [{"params": [each], "lr": rate_scale * float(rate)} for each, rate in groups],
             betas=(0.9, 0.99), eps=1e-15,
         )  # fmt: skip
         self._schedule = torch.optim.lr_scheduler.LinearLR(self._adam, 1.0, 0.02, steps)

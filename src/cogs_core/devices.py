@@ -8,11 +8,10 @@ from contextlib import redirect_stdout
 import torch
 
 from cogs_core.errors import InputError
-from cogs_core.gaussians import COLUMNS
-from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.memory import keep_freed_memory
 from cogs_core.kernels.threads import use_threads, worker_count
 from cogs_core.optimisation.compute import back_end_for
+from cogs_core.optimisation.compute.self_check import check_back_end
 from cogs_core.rendering.toolchain import first_error, missing_tool
 from cogs_core.settings import Device
 
@@ -42,22 +41,17 @@ def cuda_obstacle() -> str | None:
     if not torch.cuda.is_available():
         return "torch sees no GPU"
     try:
-        _render_on_gpu()
+        _try_gpu()
     except Exception as error:  # a missing package or compiler, a failed build, an old driver
         if is_gpu_full(error):
             return "the GPU's memory is full. Stop the programs that `nvidia-smi` lists"
-        return missing_tool() or f"rendering failed with '{first_error(str(error))}'"
+        return missing_tool() or f"a test step failed with '{first_error(str(error))}'"
     return None
 
 
-def _render_on_gpu() -> None:
-    pose = torch.eye(4, device="cuda")
-    gaussians = torch.ones(1, COLUMNS, device="cuda")
-    anchors = torch.zeros(1, dtype=torch.int32, device="cuda")
-    camera = Camera(16, 16, 16, 16, 8, 8)
+def _try_gpu() -> None:
     with redirect_stdout(sys.stderr):  # gsplat prints as it compiles
-        image = back_end_for(pose.device).render(gaussians, anchors, pose[None], camera)
-        image.alpha.sum().item()
+        check_back_end(back_end_for(torch.device("cuda")))
 
 
 def is_gpu_full(error: Exception) -> bool:

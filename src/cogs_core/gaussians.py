@@ -27,6 +27,7 @@ ATTRIBUTES = {
     "color": COLOR,
 }
 COLUMNS: int = max(columns.stop for columns in ATTRIBUTES.values())
+FADED = -3.5  # logit of opacity; a fainter Gaussian is pruned
 BRIGHTEST = 2.0  # colour may pass 1, for highlights that only the darker exposures resolve
 
 

@@ -18,19 +18,23 @@ from cogs_server.export.gallery import Gallery
 from cogs_server.export.report import Report
 from cogs_server.export.result import export
 from cogs_server.fusion.containment import fuse_contained
-from cogs_server.fusion.submaps import centre_exposures, fuse
+from cogs_server.fusion.submaps import fuse_submap
 from cogs_server.fusion.views import Views
-from cogs_server.map.components import Component, read_components, read_scene, write_scene
+from cogs_server.map.components import Component
 from cogs_server.map.pyramids import PyramidCache
-from cogs_server.map.records import Keyframe, present_sessions
+from cogs_server.map.records import Keyframe, by_submap, present_sessions
+from cogs_server.map.resident import Changes, Map
 from cogs_server.map.store import Store
+from cogs_server.map.working_set import BUDGET
 from cogs_server.pose_graph.back_end import BackEnd
-from cogs_server.refinement.job import Job, reopened
+from cogs_server.pose_graph.solver import GraphSolver
+from cogs_server.refinement.job import Job
 from cogs_server.refinement.process_group import SINGLE_PROCESS, ProcessGroup
 
 log = logging.getLogger(__name__)
 
 _WARM_RESTART = 0.4  # the progress from which a finished map is refined further
+_LIVE_EXPOSURE_TOLERANCE, _EXPOSURE_TOLERANCE = 0.05, 0.01  # of the mean log gain and offset
 
 
 class Server:
@@ -47,7 +51,9 @@ class Server:
         device: torch.device,
         clock: Stopwatch | None = None,
         group: ProcessGroup = SINGLE_PROCESS,
+        solver: GraphSolver | None = None,
     ) -> None:
+        self.map, self._solver = Map(store), solver or GraphSolver()
         self._store, self._settings, self._group = store, settings, group
         self._clock, self._pyramids, self._gallery = (
             clock or Stopwatch(),
@@ -108,8 +114,8 @@ class Server:
         """Do the first half of `merge`, which is all that it takes to join robots."""
         self.has_news = False
         self._run("merge", lambda: self.back_end.place_new_keyframes())
-        self._jobs = {key: job for key, job in self._jobs.items() if key not in self.back_end.split}
-        self.back_end.split.clear()
+        while self.back_end.split:
+            self._drop_job(self.back_end.split.pop())
 
     def fuse_submaps(self, final: bool = False) -> None:
         """Do the second half of `merge`."""
@@ -118,15 +124,14 @@ class Server:
     def refine_further(self, steps: int | None = None) -> None:
         """Plan to refine the whole map again, by default for as long as the settings say."""
         self.commit()
-        progress = {key: min(share, _WARM_RESTART) for key, share in self._store.progress().items()}
-        with self._store.transaction():
-            self._store.set_progress(progress)
+        progress = {key: min(share, _WARM_RESTART) for key, share in self.map.progress.items()}
+        self.map.apply(Changes(progress=progress))
         self.plan(steps)
 
     def plan(self, steps: int | None = None) -> None:
         """Plan the refinement that the store lacks, in `steps` for each component if given."""
         self._pyramids.know(self._store.keyframes())
-        self._jobs = {each.id: self._job(each, steps) for each in read_components(self._store)}
+        self._jobs = {each.id: self._job(each, steps) for each in self.map.components()}
 
     def refine(self) -> bool:
         """Take one step of refinement, and tell whether there was one to take."""
@@ -142,17 +147,19 @@ class Server:
     def release_memory(self) -> None:
         """Free what only merging needs."""
         if self.steps_left:
-            self._view.prepare([each for job in self._jobs.values() for each in job.anchors])
+            self._view.prepare([k for job in self._jobs.values() for k in job.working.anchors])
         self._pyramids.release()
 
     def export(self, folder: Path) -> Report:
         """Write all that is merged, and its reports."""
         self.commit()
+        for job in self._jobs.values():
+            job.working.centre_exposures(_EXPOSURE_TOLERANCE)
         given = self._settings, self._device, self._clock, self.problems()
         return export(self._store, self._gallery, folder, *given)
 
     def _use_device(self, device: torch.device) -> None:
-        self.back_end = BackEnd(self._store, self._pyramids, self._settings, device)
+        self.back_end = BackEnd(self.map, self._pyramids, self._settings, device, self._solver)
         self._device, self._view = device, Views(self._store, self._pyramids, device)
         self._jobs, self.has_news = {}, True
 
@@ -176,31 +183,27 @@ class Server:
 
     def _job(self, component: Component, steps: int | None = None) -> Job:
         settings = self._settings.refinement
-        return Job(self._store, component, self._view, settings, self._device, self._group, steps)
+        return Job(self.map, component, self._view, settings, self._device, self._group, steps)
 
     def _fuse_and_plan(self, final: bool) -> None:
+        if final:
+            self.back_end.settle()
         self._add_missing_submaps(final)
-        fused_into = self._store.fused_into()
-        arrived = {
-            each.id: [keyframe for keyframe in each.keyframes if keyframe.id in fused_into]
-            for each in read_components(self._store)
-        }
-        stale = {
-            key
-            for key, keyframes in arrived.items()
-            if key not in self._jobs
-            or self._jobs[key].anchors != keyframes
-            or any(fused_into[each.id] != key for each in keyframes)
-        }
-        if not stale:
-            return
-        self._commit()
-        self._jobs = {key: self._jobs[key] for key in arrived.keys() - stale}
-        for component in read_components(self._store):
-            if (key := component.id) in stale:
-                waiting = [k for k in arrived[key] if fused_into[k.id] != key]
-                fuse_contained(self._store, waiting, partial(self._fuse, component))
-                self._jobs = self._jobs | {key: self._job(component)}
+        fused_into, components = self._store.fused_into(), self.map.components()
+        for absorbed in self._jobs.keys() - {each.id for each in components}:
+            self._jobs[absorbed].commit()
+            self._drop_job(absorbed)
+        for component in components:
+            arrived = (each for each in component.keyframes if each.id in fused_into)
+            waiting = by_submap(each for each in arrived if fused_into[each.id] != component.id)
+            # The first to show a surface keeps it, so the sharper camera goes first.
+            for submap in sorted(waiting, key=lambda each: -each[0].lens.pinhole.fx):
+                fuse_contained(self._store, submap, partial(self._fuse, component))
+            if component.id not in self._jobs:
+                self._jobs = self._jobs | {component.id: self._job(component)}
+            if waiting:
+                self._jobs[component.id].working.centre_exposures(_LIVE_EXPOSURE_TOLERANCE)
+                self._release_idle_jobs(component.id)
 
     def _add_missing_submaps(self, final: bool) -> None:
         """Give an empty submap to keyframes whose own will not come. Fusing then seeds them."""
@@ -212,20 +215,28 @@ class Server:
             with self._store.transaction():
                 self._store.add_empty_blocks(missing)
 
-    def _fuse(self, component: Component, waiting: list[Keyframe]) -> None:
-        if not waiting:
-            return
-        waiting.sort(key=lambda each: -each.lens.pinhole.fx)  # the first to show a surface keeps it
-        scene, anchors = read_scene(self._store, component, self._device)
+    def _fuse(self, component: Component, submap: list[Keyframe]) -> None:
+        if job := self._jobs.get(component.id):
+            job.commit()
+        self._drop_job(component.id)  # until fusion has succeeded, since it changes the scene
+        job = job if job and job.can_grow else self._job(component)
         spacing = self._settings.submaps.seed_spacing
-        self._view.prepare(waiting)
-        for keyframe, pose in zip(waiting, component.poses_of(waiting), strict=True):
-            fuse(scene, self._store.block(keyframe), self._view(keyframe), pose, spacing)
-        centre_exposures(scene)
-        self._gallery.note_fusion(scene, anchors + waiting, len(waiting))
-        with self._store.transaction():
-            write_scene(self._store, component, scene, anchors + waiting)
-            self._store.set_progress(reopened(waiting, self._store))
+        fuse_submap(self.map, job.working, submap, self._view, spacing)
+        job.plan()
+        self._jobs = self._jobs | {component.id: job}
+        self._gallery.note_fusion(job.working.scene, job.working.anchors, len(submap))
+
+    def _release_idle_jobs(self, active: int) -> None:
+        """Page out the other components that are finished, if memory is short."""
+        if sum(len(job.working.scene.gaussians) for job in self._jobs.values()) > BUDGET:
+            for each in self.map.components():
+                if each.id != active and (job := self._jobs.get(each.id)) and not job.steps_left:
+                    job.commit()
+                    self._jobs = self._jobs | {each.id: self._job(each)}
+
+    def _drop_job(self, component: int) -> None:
+        """The jobs are replaced and never changed, since another thread reads `steps_left`."""
+        self._jobs = {key: job for key, job in self._jobs.items() if key != component}
 
 
 def _describe_refutations(store: Store) -> list[str]:

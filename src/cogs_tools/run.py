@@ -1,13 +1,16 @@
 """`cogs run`: recordings through a session."""
 
+import heapq
 import logging
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count
+from operator import itemgetter
 from pathlib import Path
 
 from cogs_core.errors import InputError
-from cogs_core.frame import is_nth
+from cogs_core.frame import Frame, is_nth
 from cogs_core.kernels.threads import parallel_map
 from cogs_core.settings import Settings, Tracking
 from cogs_server.export.origins import Origin, add_origins, read_origins
@@ -18,7 +21,7 @@ from cogs_tools.options import Overrides, Selection
 from cogs_tools.progress import progress
 from cogs_tools.recordings import EVERYTHING, open_recordings
 from cogs_tools.recordings.recording import Recording, tell_of_problems
-from cogs_tools.session import Session
+from cogs_tools.session import ElapsedTime, Session
 from cogs_tools.staging import PLAN, StagingDirectory
 
 log = logging.getLogger(__name__)
@@ -42,20 +45,21 @@ def run(
         "options for reading": selection.model_dump(exclude={"calibration", "mask"}),
         "--extend": extend is not None,
     } | _overrides(recordings, selection)
-    if resume and StagingDirectory(Path(out)).finished_request() == request:
+    staging = StagingDirectory(Path(out))
+    if resume and staging.finished_request() == request:
         log.info("This run has finished already.")
         return Report.read(Path(out))
+    if resume and staging.exists() and _must_start_over(staging, request):
+        overwrite = True  # the interrupted run was allowed to
     session = Session(out, settings, overwrite, extend, resume)
     _refuse_wrong_calibration(recordings.values(), (settings or Settings()).tracking)
     for robot, recording in recordings.items():  # so that doubts show before the wait
         tell_of_problems(robot, recording)
     session.survives = KeyboardInterrupt, MemoryError, OSError, sqlite3.Error
     with session:
-        robots = _plan(session.store, request, list(recordings), session.resumes)
-        waiting = untracked_robots(session.store)
-        for robot, recording in zip(robots, recordings.values(), strict=True):
-            if robot in waiting:
-                _replay(session, robot, recording, holdout)
+        if not (session.resumes and session.store.note(PLAN)):
+            robots = _plan(session.store, request, list(recordings))
+            _replay(session, dict(zip(robots, recordings.values(), strict=True)), holdout)
     return session.report
 
 
@@ -87,18 +91,22 @@ def _overrides(recordings: dict[str, Recording], shared: Selection) -> dict[str,
     return found
 
 
-def _plan(store: Store, request: dict[str, object], names: list[str], resumes: bool) -> list[str]:
-    """Return the robots' names. A run that `resumes` drops what it had tracked only in part."""
-    if resumes and (plan := store.note(PLAN)):
-        before = plan["request"]
+def _must_start_over(staging: StagingDirectory, request: dict[str, object]) -> bool:
+    """Discard an interrupted run that was still tracking, since no agent's state is stored."""
+    with staging.open(None, resume=True) as store:
+        before = plan["request"] if (plan := store.note(PLAN)) else request
         if changed := [key for key in request | before if before.get(key) != request.get(key)]:
             raise InputError(
                 f"The interrupted run had other {changed[0]}: {before.get(changed[0], 'none')}. "
                 "Repeat its command with --resume, or start over with --overwrite."
             )
-        for robot in untracked_robots(store):
-            store.forget(robot)
-        return list(plan["robots"])
+        if was_tracking := bool(untracked_robots(store)):
+            staging.discard()
+    return was_tracking
+
+
+def _plan(store: Store, request: dict[str, object], names: list[str]) -> list[str]:
+    """Return the robots' names."""
     taken, robots = {each.robot for each in store.keyframes().values()}, []
     if taken and not request["--extend"]:
         raise InputError("What was interrupted there is no `cogs run`. Finish it by `cogs refine`.")
@@ -113,21 +121,33 @@ def _plan(store: Store, request: dict[str, object], names: list[str], resumes: b
     return robots
 
 
-def _replay(session: Session, robot: str, recording: Recording, holdout: int | None) -> None:
-    session.add_robot(robot, recording.lens, check_calibration=False)  # `run` has done that
-    tracked = 0
-    with progress(f"Tracking {robot}", "frame", len(recording)) as bar:
-        for number, frame in recording.frames():
-            tracked += session.feed(robot, frame, number, not is_nth(number, holdout)) is not None
+def _replay(session: Session, recordings: dict[str, Recording], holdout: int | None) -> None:
+    """Feed all robots' frames in the order of their time, as if they had started together."""
+    for robot, recording in recordings.items():
+        session.add_robot(robot, recording.lens, check_calibration=False)  # `run` has done that
+    tracked = Counter[str]()
+
+    def timeline(robot: str) -> Iterator[tuple[float, str, int, Frame]]:
+        clock = ElapsedTime()
+        for number, frame in recordings[robot].frames():
+            yield clock.advance(frame.stamp), robot, number, frame
+        session.finish_robot(robot)
+        if not tracked[robot]:
+            raise InputError(
+                f"No frame of {recordings[robot].path} has enough depth and texture to track. "
+                "Check it with `cogs inspect`, and tracking.min_depth and tracking.max_depth."
+            )
+
+    with progress("Mapping", "frame", sum(map(len, recordings.values()))) as bar:
+        for _, robot, number, frame in heapq.merge(*map(timeline, recordings), key=itemgetter(0)):
+            pose = session.feed(robot, frame, number, not is_nth(number, holdout))
+            tracked[robot] += pose is not None
             bar.update()
-    session.finish_robot(robot)
-    if tracked == 0:
-        raise InputError(
-            f"No frame of {recording.path} has enough depth and texture to track. Check it with "
-            "`cogs inspect`, and tracking.min_depth and tracking.max_depth."
-        )
-    origin = Origin(
+    add_origins(session.store, {r: _origin(each, holdout) for r, each in recordings.items()})
+
+
+def _origin(recording: Recording, holdout: int | None) -> Origin:
+    return Origin(
         source=recording.path, selection=recording.selection.model_dump(mode="json"),
         holdout=holdout, frames=recording.taken, problems=recording.problems(),
     )  # fmt: skip
-    add_origins(session.store, {robot: origin})

@@ -1,8 +1,9 @@
 """Mapping in one process: an agent for each robot and one server, joined by the wire's bytes."""
 
 import logging
+import math
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -12,7 +13,7 @@ import numpy as np
 from cogs_agent.agent import Agent
 from cogs_core.devices import set_up_device
 from cogs_core.errors import InputError
-from cogs_core.frame import Frame
+from cogs_core.frame import SHORTEST_STEP, Frame
 from cogs_core.geometry.lens import Lens
 from cogs_core.geometry.poses import Pose
 from cogs_core.settings import Settings
@@ -23,9 +24,26 @@ from cogs_tools.staging import StagingDirectory, refine_fully
 
 log = logging.getLogger(__name__)
 
+_MERGE_PERIOD = (
+    1.0  # seconds of a robot's own time, so that a result does not depend on the machine
+)
+_LONGEST_STEP = 1.0  # seconds that a jump of the stamps counts as
+
+
+class ElapsedTime:
+    """Seconds since a camera's first frame, whatever its clock does."""
+
+    def __init__(self) -> None:
+        self.seconds, self._stamp = 0.0, math.inf
+
+    def advance(self, stamp: float) -> float:
+        self.seconds += min(max(stamp - self._stamp, SHORTEST_STEP), _LONGEST_STEP)
+        self._stamp = stamp
+        return self.seconds
+
 
 class Session:
-    """Use it in a `with` block. Leaving that merges, refines, and writes the result folder `out`.
+    """Use it in a `with` block. It merges as it is fed; leaving it refines, and writes `out`.
 
     If the block raises, nothing in `out` changes. To `extend` a result is to start from its map.
     """
@@ -45,7 +63,7 @@ class Session:
         )
         if not (overwrite or self.resumes):
             self._staging.refuse_to_overwrite(self._base)
-        self.survives: tuple[type[BaseException], ...] = ()  # errors after which the draft is kept
+        self.survives: tuple[type[BaseException], ...] = ()  # errors after which the work is kept
         self._clock = Stopwatch()
         self._device = set_up_device(self._settings.device, self._settings.threads)
         self._robots: dict[str, _Robot] = {}
@@ -100,6 +118,8 @@ class Session:
         self._deliver(state.agent)
         if fault := state.agent.calibration_fault:
             raise InputError(f"{robot}: {fault}")
+        if state.time.advance(frame.stamp) >= state.merged_at + _MERGE_PERIOD:
+            self._merge()
         return tracked.segment_from_camera if tracked else None
 
     def finish_robot(self, robot: str) -> None:
@@ -113,6 +133,12 @@ class Session:
         while agent.outbox:
             self._server.receive(agent.outbox.popleft())
 
+    def _merge(self) -> None:
+        for each in self._robots.values():
+            each.merged_at = each.time.seconds
+        if self._server.has_news:
+            self._server.merge()
+
     def _finish(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is not None:
             if not (self.resumes or issubclass(kind, self.survives)):
@@ -120,10 +146,9 @@ class Session:
             return
         for robot in list(self._robots):
             self.finish_robot(robot)
-        if not (keyframes := len(self.store.keyframes())):
+        if not self.store.keyframes():
             self._staging.discard()
             raise InputError("No frame could be tracked. Feed frames with depth, in metres.")
-        log.info("Merging %d keyframes", keyframes)
         self._server.merge(final=True)
         if not self.store.estimates():
             raise InputError("No keyframe could be placed. The log above says why.")
@@ -138,6 +163,8 @@ class _Robot:
     agent: Agent
     lens: Lens
     number: int = -1  # of its last frame
+    time: ElapsedTime = field(default_factory=ElapsedTime)
+    merged_at: float = 0.0  # by `time`
 
 
 def _check_frame(frame: Frame, lens: Lens) -> None:

@@ -18,6 +18,7 @@ from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Camera
 from cogs_core.kernels.threads import in_parallel, use_threads
 from cogs_core.optimisation.compute.cpu import CpuBackEnd
+from cogs_core.optimisation.compute.self_check import check_back_end
 from cogs_core.rendering import cpu
 from cogs_core.rendering.cpu import splats as splat_layout
 from cogs_core.rendering.outputs import Rendering
@@ -148,6 +149,13 @@ def render_on_each(request):
 
 def test_the_cuda_back_end_matches_the_reference(cuda):
     assert_same_as_reference(renderer(cuda), random_scene(7), CAMERA)
+
+
+def test_the_self_check_passes_a_sound_back_end_and_names_a_wrong_result(cuda, monkeypatch):
+    check_back_end(cuda)
+    monkeypatch.setattr(cuda, "_adam_step", lambda *_: None)
+    with pytest.raises(RuntimeError, match="Adam step differs"):
+        check_back_end(cuda)
 
 
 def test_outputs_hold_what_their_names_say(render_on_each):

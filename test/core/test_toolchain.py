@@ -28,7 +28,7 @@ def fail_with(monkeypatch, error):
     def render():
         raise error
 
-    monkeypatch.setattr(devices, "_render_on_gpu", render)
+    monkeypatch.setattr(devices, "_try_gpu", render)
 
 
 @pytest.fixture

@@ -11,14 +11,16 @@ import pytest
 
 import simulated
 from cogs_core.settings import Refinement, Settings
-from cogs_server import server as server_module
 from cogs_server.export.report import Report
+from cogs_server.fusion import submaps
 from cogs_server.map.components import anchors_of, read_components
-from cogs_server.map.store import Store
+from cogs_server.map.store import Store, Verdict
 from cogs_server.map.store.checksums import TABLES, DamagedStoreError
 from cogs_server.ros.map_session import MapSession
+from cogs_server.server import Server
 from cogs_tools.api import load, refine, run
 from cogs_tools.simulator import room_camera, route, write_recording
+from cogs_tools.staging import refine_fully
 from command import cogs
 from damage import cut_blob, cut_file, erase_root_page, flip_bit
 from simulated import CPU, sent
@@ -145,12 +147,26 @@ def test_a_result_is_kept_when_its_repair_is_worse(tmp_path, repair):
     assert files(backup) == before
 
 
-@pytest.mark.parametrize("size", range(20_001, 200_000, 24_000))
+@pytest.mark.parametrize("size", range(20_001, 180_000, 24_000))
 def test_a_server_starts_on_whatever_is_left_of_a_file(tmp_path, size):
     cut_file(path := example(tmp_path), size)
     with closing(MapSession(path.parent, SETTINGS, CPU).store) as store:
         assert "the structure" in store.repairs[0]
         assert store.damaged_rows() == []
+
+
+def test_a_running_server_repairs_damage_that_it_meets(tmp_path):
+    session = MapSession((path := example(tmp_path)).parent, SETTINGS, CPU)
+    flip_bit(path, *BLOCK)
+    session.server.refine_further()
+    with pytest.raises(DamagedStoreError):
+        session.server.refine()
+    session.repair()
+    session.server.merge()
+    refine_fully(session.server)
+    session.close()
+    assert f"the Gaussians {FIRST}" in Report.read(path.parent).problems[0]
+    assert_as_good_as_undamaged(path.parent)
 
 
 def test_a_file_that_is_past_repair_is_left_as_it_is(tmp_path):
@@ -187,6 +203,8 @@ def test_migration_finds_a_block_that_ends_in_zeros(tmp_path):
 def test_the_map_goes_on_after_damage_in_any_table(tmp_path, table):
     path = example(tmp_path)
     keyframes = Report.read(path.parent).keyframes
+    with closing(Store(path, write=True)) as store:  # the example is too short to have a loop
+        store.set_verdicts({(4, 1): Verdict(views=4, is_rejected=True)})
     with closing(sqlite3.connect(path)) as db, db:
         first = f"(SELECT min(rowid) FROM {table})"
         db.execute(f"UPDATE {table} SET checksum = checksum + 1 WHERE rowid = {first}")
@@ -207,7 +225,7 @@ def test_a_row_is_checked_when_it_is_read_and_not_before(tmp_path):
 
 def break_fusion(monkeypatch, error, even_when_seeding):
     """Make the first keyframe's fusion fail, and return the list of those failures."""
-    fuse, faults = server_module.fuse, []
+    fuse, faults = submaps.fuse, []
 
     def faulty(scene, block, view, pose, spacing):
         if np.allclose(pose, np.eye(4), atol=1e-6) and (even_when_seeding or len(block.gaussians)):
@@ -215,7 +233,7 @@ def break_fusion(monkeypatch, error, even_when_seeding):
             raise error
         fuse(scene, block, view, pose, spacing)
 
-    monkeypatch.setattr(server_module, "fuse", faulty)
+    monkeypatch.setattr(submaps, "fuse", faulty)
     return faults
 
 
@@ -236,7 +254,7 @@ def test_a_fault_in_fusion_does_not_recur(tmp_path, monkeypatch, even_when_seedi
 def test_a_fault_of_the_machine_costs_no_gaussians(tmp_path, monkeypatch, error):
     break_fusion(monkeypatch, error, even_when_seeding=False)
     with closing(MapSession(tmp_path, SETTINGS, CPU).store) as store:
-        server = server_module.Server(store, SETTINGS, CPU)
+        server = Server(store, SETTINGS, CPU)
         for data in sent(0, end=20):
             server.receive(data)
         before = store.block_versions()

@@ -1,9 +1,15 @@
+import pickle
+import subprocess
+import sys
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
 from cogs_core.geometry import poses
-from cogs_server.map.records import Constraint, Keyframe
-from cogs_server.pose_graph.keyframe_graph import adjust_keyframes
+from cogs_server.map.records import Constraint, Keyframe, odometry
+from cogs_server.pose_graph.incremental import IncrementalGraph
+from cogs_server.pose_graph.keyframe_graph import adjust_keyframes, odometry_steps
 from cogs_server.pose_graph.submap_graph import solve_submap_graph
 from cogs_server.refinement.pose_priors import PosePriors
 from simulated import LENS
@@ -50,6 +56,43 @@ def test_keyframe_adjustment_takes_out_drift_and_ignores_a_bad_pair():
     pairs = [measured(i + k, i) for k in (1, 2, 30) for i in range(COUNT - k)]
     solved = adjust_keyframes(keyframes, [*pairs, measured(20, 17, [0.1] * 6)], rough)
     assert worst(solved) < worst(rough) / 50
+
+
+def test_the_incremental_graph_closes_a_loop_and_ignores_a_bad_pair():
+    keyframes, rough = drifting_keyframes(np.random.default_rng(0))
+    graph, solved, moved = IncrementalGraph([], [], {0: rough[0]}, 0), {0: rough[0]}, []
+    for before, new in pairwise(keyframes):
+        # Until the second lap there is only odometry, so the first loop meets a large drift.
+        pairs = [measured(new.id, new.id - k) for k in (1, 2, 3, 30) if new.id >= 30]
+        pairs += [measured(40, 36, [0.1] * 6)] * (new.id == 40)
+        guess = {new.id: solved[before.id] @ odometry(before, new)}
+        moved.append(graph.extend(odometry_steps([before, new]), pairs, guess))
+        solved |= moved[-1]
+    assert worst(solved) < worst(rough) / 20
+    assert [len(each) for each in moved[:29]] == [1] * 29
+    assert len(moved[29]) > 25
+
+
+def test_a_solver_process_gives_the_same_poses():
+    keyframes, rough = drifting_keyframes(np.random.default_rng(0))
+    problem = keyframes, [measured(i + 30, i) for i in range(30)], rough
+    code = """
+import os, pickle, sys
+from cogs_server.pose_graph.solver import solver_process
+with solver_process() as solver:
+    pickle.dump(solver.adjust(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+    sys.stdout.flush()
+    os.kill(os.getpid(), 9)
+"""
+    # The pipe closes only when the solver's process has followed its killed parent.
+    done = subprocess.run(
+        [sys.executable, "-c", code],
+        input=pickle.dumps(problem),
+        stdout=subprocess.PIPE,
+        timeout=120,
+    )
+    found, wanted = pickle.loads(done.stdout), adjust_keyframes(*problem)
+    np.testing.assert_allclose(list(found.values()), list(wanted.values()), atol=1e-9)
 
 
 def test_the_priors_gradient_matches_finite_differences():

@@ -7,7 +7,7 @@ from cogs_server.refinement.schedule import Schedule
 
 
 def follow(schedule, loss_of=lambda rounds: 1.0):
-    """Return each visit's keyframe and pace."""
+    """Return each visit's keyframe and rate scale."""
     visits, rounds = [], 0
     while schedule.steps_left:
         current, rounds = schedule.next_round(), rounds + 1

@@ -53,7 +53,7 @@ def test_a_run_is_resumed_wherever_it_stopped(sources, result, tmp_path, monkeyp
     assert "--resume" in capsys.readouterr().err
     assert "--resume" in cogs(*command)
     assert "other holdout" in cogs(*command, "--resume", "--holdout", 5)
-    assert "not tracked b é" in cogs("refine", tmp_path)
+    assert "not tracked a, b é" in cogs("refine", tmp_path)
     for owner, name, after in (Server, "refine", 200), (Path, "replace", 3):
         interrupt(monkeypatch, owner, name, after)
         assert cogs(*command, "--resume")
@@ -146,7 +146,7 @@ def test_refining_further_needs_the_store_alone_and_two_workers_do_as_well(
     result, tmp_path, capsys, monkeypatch
 ):
     (tmp_path / "my.yaml").write_text("refinement: {steps: 300}\nloops: {model: /not/here}")
-    alone, group = tmp_path / "alone", tmp_path / "team"
+    alone, group = tmp_path / "alone", tmp_path / "group"
     for each in alone, group:
         each.mkdir()
         shutil.copy(result / "map.sqlite", each)

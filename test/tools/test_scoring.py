@@ -9,7 +9,7 @@ from evo.core.metrics import APE, PoseRelation, StatisticsType
 from evo.core.trajectory import PosePath3D
 
 from cogs_core.geometry import poses
-from cogs_core.optimisation.images import photograph_floats, render_view
+from cogs_core.optimisation.images import render_view, render_view_unrounded
 from cogs_core.registration.deskew import Shutter
 from cogs_tools.api import load
 from cogs_tools.evaluation.images import score_as_magic_slam, score_image
@@ -62,7 +62,7 @@ def test_a_float_render_is_the_eight_bit_one_before_rounding(result, distortion,
     map_, shutter = load(result), Shutter(np.full(6, 0.3), readout)
     pose, lens = map_.keyframe_poses[0], replace(LENS, distortion=distortion)
     shot = map_.scene, pose, lens, torch.zeros(6), shutter
-    (color, depth), (rounded, same_depth) = photograph_floats(*shot), render_view(*shot)
+    (color, depth), (rounded, same_depth) = render_view_unrounded(*shot), render_view(*shot)
     assert 0.2 < abs(255 * color - np.rint(255 * color)).mean() < 0.3
     assert abs(255 * color - rounded).mean() < 0.5
     np.testing.assert_array_equal(depth, same_depth)

@@ -27,7 +27,7 @@ class RowAdam:
         unbias = (1 - BETA2**counts).sqrt() / (1 - BETA1**counts)
         table[rows] -= rates * unbias[:, None] * first / (second.sqrt() + EPSILON)
 
-    def rearrange(self, kept: Tensor, added: int) -> None:
+    def rearrange(self, kept: Tensor | slice, added: int) -> None:
         """Keep the state of the rows `kept`, and append zero state for `added` new rows."""
         self.first, self.second, self.counts = (
             torch.cat([state[kept], state.new_zeros(added, *state.shape[1:])])

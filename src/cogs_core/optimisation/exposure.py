@@ -30,3 +30,15 @@ def match_exposure(image: Rendering, view: View, where: Tensor) -> Tensor:
     drawn = (color / alpha.clamp(min=0.1))[:, where].mean(dim=1)
     gain = (photo[:, where].float().mean(dim=1) / 255 + 0.01) / (drawn + 0.01)
     return torch.cat([gain.log(), torch.zeros_like(gain)]).cpu()
+
+
+def recolor(colors: Tensor, old: Tensor, new: Tensor) -> Tensor:
+    """Return the colours [N, 3] that look under exposure `new` as `colors` did under `old`."""
+    return (colors * old[LOG_GAIN].exp() + old[OFFSET] - new[OFFSET]) / new[LOG_GAIN].exp()
+
+
+def recentre(colors: Tensor, exposures: Tensor, mean: Tensor) -> None:
+    """Move the exposure `mean` out of `exposures` [..., 6] and into `colors` [N, 3], in place."""
+    colors[:] = recolor(colors, mean, torch.zeros_like(mean))
+    exposures[..., LOG_GAIN] -= mean[LOG_GAIN]
+    exposures[..., OFFSET] -= mean[OFFSET] * exposures[..., LOG_GAIN].exp()

@@ -26,7 +26,7 @@ def render_view(
     return _through_camera((255 * _exposed(image, exposure)).round().byte(), image, lens, shutter)
 
 
-def photograph_floats(
+def render_view_unrounded(
     scene: Scene, world_from_camera: Pose, lens: Lens, exposure: Tensor, shutter: Shutter
 ) -> tuple[Float32, Float32]:
     """Return the same with RGB in 0..1, not rounded."""

@@ -83,3 +83,9 @@ class Optimiser:
         self._scene.keep(kept)
         self._scene.add_gaussians(added)
         self._gaussians.rearrange(kept, len(self._scene.gaussians) - len(kept))
+
+    def follow_scene(self) -> None:
+        """Give a fresh state to the keyframes and Gaussians that were appended to the scene."""
+        scene = self._scene
+        for adam, table in (self._gaussians, scene.gaussians), (self._exposures, scene.exposures):
+            adam.rearrange(slice(None), len(table) - len(adam.counts))

@@ -93,6 +93,10 @@ class Scene:
             blocks[self._clusters.anchors[first]].append(table[starts[first] : starts[end]])
         return [_drawn(np.concatenate(parts)) for parts in blocks]
 
+    def count_blocks(self) -> int:
+        """Return how many keyframes have Gaussians here."""
+        return len(np.unique(self._clusters.anchors))
+
     def in_world(self) -> Gaussians:
         blocks = zip(self.world_from_anchors, self.by_anchor(), strict=True)
         return np.concatenate([no_gaussians(), *(transform_gaussians(*each) for each in blocks)])

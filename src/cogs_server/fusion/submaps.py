@@ -2,20 +2,47 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from cogs_core.gaussians import BRIGHTEST, COLOR, LOG_SCALE, MEAN, Gaussians
 from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.poses import Pose
-from cogs_core.optimisation.exposure import LOG_GAIN, OFFSET, match_exposure
+from cogs_core.optimisation.exposure import match_exposure, recolor
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.seeding import replace_coarse, seed, uncovered, unexplained
 from cogs_core.optimisation.view import View
 from cogs_core.rendering.conventions import NEAR_PLANE
+from cogs_server.fusion.views import Views
+from cogs_server.map.records import Keyframe
+from cogs_server.map.resident import Changes, Map
 from cogs_server.map.store import Block
+from cogs_server.map.working_set import WorkingSet
 
+_REOPENED_AT = 0.2, 0.5  # progress of the keyframes that overlap new ones, and of those beyond
 _MISPLACED = 0.1  # relative difference from the plane sweep's depth
 _MAX_COVER = 20  # squared sizes for each pixel; an agent's come to about 1
+
+
+def fuse_submap(
+    map_: Map, working: WorkingSet, keyframes: list[Keyframe], view_of: Views, spacing: int
+) -> None:
+    """Add keyframes to a working set, store it, and reopen refinement around them."""
+    working.page_in(keyframes)
+    working.follow_map()
+    view_of.prepare(keyframes)
+    for each in keyframes:
+        pose = map_.estimates[each.id].refined
+        fuse(working.scene, map_.store.block(each), view_of(each), pose, spacing)
+    working.add_anchors(keyframes)
+    working.save(Changes(progress=_reopened(keyframes, map_)))
+
+
+def _reopened(added: list[Keyframe], map_: Map) -> dict[int, float]:
+    """Return the progress of new keyframes, and of the covisible ones that are refined again."""
+    before, progress = map_.progress, {each.id: 0.0 for each in added}
+    for share in _REOPENED_AT:
+        near = {end for edge in map_.edges(progress) for end in edge.ends}
+        progress = {key: min(before[key], share) for key in near & before.keys()} | progress
+    return progress
 
 
 def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacing: int) -> None:
@@ -48,16 +75,3 @@ def _plausible(gaussians: Gaussians, camera: Camera) -> Gaussians:
     size, depth = np.exp(gaussians[:, LOG_SCALE].max(axis=1)), gaussians[:, MEAN][:, 2]
     covered = np.square(camera.fx * size / np.maximum(depth, NEAR_PLANE), dtype=float).sum()
     return gaussians if covered < _MAX_COVER * camera.width * camera.height else gaussians[:0]
-
-
-def centre_exposures(scene: Scene) -> None:
-    """Make the mean exposure the identity, so that the map looks right without one."""
-    mean = scene.exposures.mean(dim=0)
-    scene.gaussians[:, COLOR] = recolor(scene.gaussians[:, COLOR], mean, torch.zeros_like(mean))
-    scene.exposures[:, LOG_GAIN] -= mean[LOG_GAIN]
-    scene.exposures[:, OFFSET] -= mean[OFFSET] * scene.exposures[:, LOG_GAIN].exp()
-
-
-def recolor(colors: Tensor, old: Tensor, new: Tensor) -> Tensor:
-    """Return the colours [N, 3] that look under exposure `new` as `colors` did under `old`."""
-    return (colors * old[LOG_GAIN].exp() + old[OFFSET] - new[OFFSET]) / new[LOG_GAIN].exp()

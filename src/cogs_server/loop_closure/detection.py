@@ -33,7 +33,7 @@ class LoopFinder:
         device: torch.device,
     ) -> None:
         self._store, self._pyramids, self._settings = store, pyramids, settings
-        self._scales = scales
+        self._scales, self.descriptors = scales, store.descriptors(settings.model)
         self._places = PlaceRecogniser(settings.model, device)
         self._features = lru_cache(_CACHED_FEATURES)(self._detect)
 
@@ -49,6 +49,7 @@ class LoopFinder:
         loops = []
         while waiting := [pair for pair in waiting if found[_submaps(*pair)] < enough]:
             batch, waiting = waiting[:_BATCH], waiting[_BATCH:]
+            parallel_map(self._features, {end for pair in batch for end in pair})  # each just once
             for pair, loop in zip(batch, parallel_map(self._verify, batch), strict=True):
                 if loop is not None:
                     loops.append(loop)
@@ -57,16 +58,15 @@ class LoopFinder:
 
     def _descriptors(self, keyframes: dict[int, Keyframe]) -> Float32:
         """Return [K, D], in the order of `keyframes`."""
-        known = self._store.descriptors(self._settings.model)
-        missing = [key for key in keyframes if key not in known]
+        missing = [key for key in keyframes if key not in self.descriptors]
         found = parallel_map(
             lambda key: self._places.describe(self._store.images(key).color), missing
         )
         added = dict(zip(missing, found, strict=True))
         with self._store.transaction():
             self._store.add_descriptors(self._settings.model, added)
-        known |= added
-        return np.stack([known[key] for key in keyframes])
+        self.descriptors |= added
+        return np.array([self.descriptors[key] for key in keyframes])
 
     def _candidates(
         self,
@@ -89,8 +89,11 @@ class LoopFinder:
             others = [
                 group for group in dict.fromkeys(groups[ranked].tolist()) if group != groups[row]
             ]
-            for group in [groups[row], *others[:_OTHER_COMPONENTS]]:
-                for match in ranked[groups[ranked] == group][: self._settings.candidates]:
+            # Its own segment would crowd out the loops with others that could undo a wrong merge.
+            own = segments[ranked] == keyframe.segment
+            searched = [groups[row], *others[:_OTHER_COMPONENTS]]
+            for pool in own, *((groups[ranked] == group) & ~own for group in searched):
+                for match in ranked[pool][: self._settings.candidates]:
                     scores[max(row, match), min(row, match)] = similarity[match]
         return [
             (keyframes[a], keyframes[b]) for a, b in sorted(scores, key=lambda pair: -scores[pair])

@@ -5,8 +5,7 @@ submaps' geometry. It is accepted only if it passes multi-view verification at t
 thresholds.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import lru_cache
 from itertools import pairwise
 
@@ -23,9 +22,9 @@ from cogs_server.loop_closure.multi_view import (
     relative,
     verify_windows,
 )
-from cogs_server.loop_closure.verifier import MultiViewVerifier
+from cogs_server.loop_closure.verifier import REACH, MultiViewVerifier
 from cogs_server.map.pyramids import PyramidCache
-from cogs_server.map.records import Constraint, Keyframe, Poses, by_segment
+from cogs_server.map.records import Constraint, Keyframe, Poses, by_segment, by_submap
 
 _PARTNERS = 3  # submaps of other components that each submap is registered to
 _GROWTH = 3  # keyframes that two submaps must gain before they are registered again
@@ -34,8 +33,11 @@ _CACHED_CLOUDS = 32  # of up to 10 MB each
 
 
 class GlobalRegistration:
-    def __init__(self, pyramids: PyramidCache, verifier: MultiViewVerifier) -> None:
-        self._pyramids, self._verifier = pyramids, verifier
+    def __init__(
+        self, pyramids: PyramidCache, verifier: MultiViewVerifier, tried: Container[int] = ()
+    ) -> None:
+        """Hypotheses on the keyframes `tried` alone were rejected before this start."""
+        self._pyramids, self._verifier, self._tried = pyramids, verifier, tried
         self._cloud = lru_cache(_CACHED_CLOUDS)(self._build_cloud)
         self._registered_at: dict[frozenset[object], int] = {}  # keyframes, by pair of submaps
 
@@ -53,6 +55,7 @@ class GlobalRegistration:
             (
                 self._verifier.verify_loop(loop, keyframes)
                 for loop in _single_loops(loops, keyframes, index_of)
+                if self._is_untried(keyframes[loop.source], keyframes[loop.target])
             ),
             self._across_gaps(keyframes, index_of),
             self._by_geometry(keyframes, index_of, descriptors),
@@ -65,6 +68,14 @@ class GlobalRegistration:
                     return self._loops_of(verification)
         return []
 
+    def release(self) -> None:
+        self._cloud.cache_clear()
+
+    def _is_untried(self, *ends: Keyframe) -> bool:
+        return any(
+            k.id not in self._tried for end in ends for k in self._pyramids.around(end, REACH)
+        )
+
     def _across_gaps(
         self, keyframes: dict[int, Keyframe], index_of: dict[int, int]
     ) -> Iterator[Verification]:
@@ -73,7 +84,8 @@ class GlobalRegistration:
             by_segment(keyframes.values()).values(), key=lambda s: (s[0].session, s[0].frame)
         )
         for (*_, last), (first, *_) in pairwise(segments):
-            if last.session == first.session and index_of[last.id] != index_of[first.id]:
+            is_gap = last.session == first.session and index_of[last.id] != index_of[first.id]
+            if is_gap and self._is_untried(last, first):
                 before, after = (
                     poses.from_tum(np.array(k.priors.odom_from_camera)) for k in (last, first)
                 )
@@ -86,6 +98,8 @@ class GlobalRegistration:
         descriptors: dict[int, Float32],
     ) -> Iterator[Verification]:
         for sources, targets in _likely_submaps(keyframes, index_of, descriptors):
+            if all(each.id in self._tried for each in sources + targets):
+                continue
             key = frozenset([sources[0].submap_key, targets[0].submap_key])
             size = len(sources) + len(targets)
             closed = all(self._pyramids.around(s[-1], 1)[-1] != s[-1] for s in (sources, targets))
@@ -147,10 +161,9 @@ def _likely_submaps(
     keyframes: dict[int, Keyframe], index_of: dict[int, int], descriptors: dict[int, Float32]
 ) -> list[tuple[KeyframeWindow, KeyframeWindow]]:
     """Pair each submap with those of other components that look most like it, the best first."""
-    members = defaultdict(list)
-    for keyframe in sorted(keyframes.values(), key=lambda each: each.number):
-        members[keyframe.submap_key].append(keyframe)
-    submaps = [tuple(each) for each in members.values()]
+    submaps = [
+        tuple(each) for each in by_submap(sorted(keyframes.values(), key=lambda k: k.number))
+    ]
     means = np.array([np.mean([descriptors[k.id] for k in submap], axis=0) for submap in submaps])
     means /= np.linalg.norm(means, axis=1, keepdims=True)
     similarity, component = means @ means.T, np.array([index_of[s[0].id] for s in submaps])

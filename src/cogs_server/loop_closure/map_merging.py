@@ -1,10 +1,7 @@
-"""Map merging: grouping segments into components by loops that agree with each other.
-
-Components are derived from all loops each time, so later evidence can undo a merge.
-"""
+"""Map merging: grouping segments into components by loops that agree with each other."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -29,7 +26,14 @@ class Hypothesis(NamedTuple):
     support: list[Constraint]  # loops that agree, the most typical first
 
 
-def merge_segments(
+def unmerged_segments(keyframes: Iterable[Keyframe]) -> list[Poses]:
+    """Return each segment as a component of its own, as its robot tracked it."""
+    segments = by_segment(keyframes).values()
+    return [{each.id: each.segment_from_camera for each in segment} for segment in segments]
+
+
+def merge_components(
+    components: list[Poses],
     keyframes: dict[int, Keyframe],
     loops: list[Constraint],
     verifier: MultiViewVerifier,
@@ -37,15 +41,15 @@ def merge_segments(
     compatible: Callable[[Poses, Poses], bool] = lambda *_: True,
 ) -> list[Poses]:
     """Return each component's keyframes, roughly placed in one frame."""
-    segments = by_segment(keyframes.values()).values()
-    components = [{each.id: each.segment_from_camera for each in segment} for segment in segments]
+    components = components.copy()
     while True:
         for a, b, support in _hypotheses(components, loops, loops_to_join):
             if not compatible(components[a], components[b]):
                 continue
             a_from_b = _verify(support, components[a], components[b], keyframes, verifier)
             if a_from_b is not None:
-                components[a] |= {key: a_from_b @ pose for key, pose in components.pop(b).items()}
+                moved = {key: a_from_b @ pose for key, pose in components.pop(b).items()}
+                components[a] = components[a] | moved
                 break
         else:
             return components

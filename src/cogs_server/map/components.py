@@ -13,7 +13,7 @@ from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.scene import Scene
 from cogs_server.map.numbering import fixed_origins, set_fixed_origins
 from cogs_server.map.records import Constraint, Keyframe, PoseEstimate, agreeing, by_segment
-from cogs_server.map.store import Block, Store
+from cogs_server.map.store import Store
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,15 @@ class Track:
 
 
 def read_components(store: Store) -> list[Component]:
-    keyframes, grouped = store.keyframes(), defaultdict[int, dict[int, PoseEstimate]](dict)
-    for key, estimate in store.estimates().items():
-        grouped[estimate.component][key] = estimate
+    return group_components(store.keyframes(), store.estimates())
+
+
+def group_components(
+    keyframes: dict[int, Keyframe], estimates: dict[int, PoseEstimate]
+) -> list[Component]:
+    grouped = defaultdict[int, dict[int, PoseEstimate]](dict)
+    for key in sorted(estimates):
+        grouped[estimates[key].component][key] = estimates[key]
     return [
         Component(key, [keyframes[k] for k in placed], placed) for key, placed in grouped.items()
     ]
@@ -84,12 +90,6 @@ def read_scene(
         scene.add_keyframes(component.poses_of(anchors), exposures)
         scene.add_gaussians({index: block.gaussians for index, block in enumerate(blocks)})
     return scene, anchors
-
-
-def write_scene(store: Store, component: Component, scene: Scene, anchors: list[Keyframe]) -> None:
-    exposures = scene.exposures.cpu().numpy()
-    for keyframe, gaussians, exposure in zip(anchors, scene.by_anchor(), exposures, strict=True):
-        store.set_block(keyframe, component.id, Block(gaussians, exposure))
 
 
 def read_tracks(store: Store, component: Component) -> list[Track]:

@@ -8,9 +8,11 @@ from cogs_core.arrays import Mask
 from cogs_core.registration.dynamic_mask import CoarseDepth, find_dynamic_pixels, without_pixels
 from cogs_core.registration.pyramid import Level, Pyramid
 from cogs_server.map.records import Keyframe, odometry
+from cogs_server.map.shared_cache import SharedCache
 from cogs_server.map.store import Store
 
-_CACHED_BYTES = 500e6  # a keyframe takes about 3 MB
+_CACHED_BYTES = 400e6  # a keyframe takes about 3 MB
+_CACHED_SMALL = 1000  # keyframes whose small images are kept, at about 0.1 MB
 _NEIGHBOURS = 10  # keyframes before and after, along the segment, that may show what moved
 
 
@@ -20,13 +22,13 @@ class PyramidCache:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._keyframes: dict[tuple[int, int], Keyframe] = {}
-        self._coarse_depths: dict[int, CoarseDepth] = {}
+        self._coarse_depths = SharedCache[CoarseDepth](_CACHED_SMALL)
         # These depend on a keyframe's neighbours, and are dropped when it gains one.
-        self._dynamic_masks: dict[int, Mask] = {}
-        self._coarsest: dict[int, Level] = {}
+        self._dynamic_masks = SharedCache[Mask](_CACHED_SMALL)
+        self._coarsest = SharedCache[Level](_CACHED_SMALL)
         self._cache = LRUCache[object, Pyramid](_CACHED_BYTES, lambda pyramid: pyramid.nbytes)
         shared = cached(self._cache, lambda *key: key, condition=threading.Condition())
-        self._surface = shared(self._prepare)
+        self._pyramid = shared(self._prepare)
 
     def know(self, keyframes: dict[int, Keyframe]) -> None:
         """Note which keyframes there are."""
@@ -34,8 +36,8 @@ class PyramidCache:
         self._keyframes = {(each.segment, each.number): each for each in keyframes.values()}
         for key in self._keyframes.keys() - before.keys():
             for each in self.around(self._keyframes[key], _NEIGHBOURS):
-                self._dynamic_masks.pop(each.id, None)
-                self._coarsest.pop(each.id, None)
+                self._dynamic_masks.discard(each.id)
+                self._coarsest.discard(each.id)
                 self._cache.pop((each, True), None)
 
     def release(self) -> None:
@@ -52,31 +54,29 @@ class PyramidCache:
         return [each for each in self.around(keyframe, reach) if each.id != keyframe.id]
 
     def full(self, keyframe: Keyframe) -> Pyramid:
-        return self._surface(keyframe, bool(self.dynamic_mask(keyframe).any()))
+        return self._pyramid(keyframe, bool(self.dynamic_mask(keyframe).any()))
 
     def coarsest(self, keyframe: Keyframe) -> Level:
-        """Return the smallest level, which is kept for every keyframe."""
-        if (level := self._coarsest.get(keyframe.id)) is None:
-            level = self._coarsest[keyframe.id] = self.full(keyframe).levels[-1]
-        return level
+        """Return the smallest level, which is kept for many more keyframes."""
+        return self._coarsest.get(keyframe.id, lambda: self.full(keyframe).levels[-1])
 
     def dynamic_mask(self, keyframe: Keyframe) -> Mask:
         """Return a small image of where the keyframe shows something that moved."""
-        if (found := self._dynamic_masks.get(keyframe.id)) is None:
+
+        def find() -> Mask:
             others = [
                 (self._coarse_depth(k), odometry(k, keyframe)) for k in self.neighbours(keyframe)
             ]
-            found = self._dynamic_masks[keyframe.id] = find_dynamic_pixels(
-                self._coarse_depth(keyframe), others
-            )
-        return found
+            return find_dynamic_pixels(self._coarse_depth(keyframe), others)
+
+        return self._dynamic_masks.get(keyframe.id, find)
 
     def _coarse_depth(self, keyframe: Keyframe) -> CoarseDepth:
-        if keyframe.id not in self._coarse_depths:
-            self._coarse_depths[keyframe.id] = CoarseDepth.of(self._surface(keyframe, False))
-        return self._coarse_depths[keyframe.id]
+        return self._coarse_depths.get(
+            keyframe.id, lambda: CoarseDepth.of(self._pyramid(keyframe, False))
+        )
 
     def _prepare(self, keyframe: Keyframe, cleared: bool) -> Pyramid:
         if cleared:
-            return without_pixels(self._surface(keyframe, False), self.dynamic_mask(keyframe))
+            return without_pixels(self._pyramid(keyframe, False), self.dynamic_mask(keyframe))
         return Pyramid.of(self._store.images(keyframe.id), keyframe.lens.pinhole)

@@ -54,7 +54,7 @@ class Constraint:
     covisibility edge, aligned from the current estimates.
     """
 
-    kind: Literal["loop", "pair"]
+    kind: Literal["loop", "pair", "odometry"]
     source: int
     target: int
     target_from_source: Pose
@@ -80,6 +80,22 @@ def agreeing(constraints: Iterable[Constraint], placed: Poses) -> list[Constrain
     return [each for each in inside if each not in off]
 
 
+def residuals(constraints: Sequence[Constraint], placed: Poses) -> Float64:
+    """Return the twists [N, 6] by which the sources lie off their constraints."""
+    sources, targets, measured = stacked(constraints, placed)
+    return poses.to_twist(poses.invert(targets @ measured) @ sources)
+
+
+def chi_squared(constraints: Sequence[Constraint], placed: Poses) -> Float64:
+    errors = residuals(constraints, placed)
+    information = np.reshape([each.information for each in constraints], (-1, 6, 6))
+    return np.asarray(np.vecdot(errors, np.matvec(information, errors)))
+
+
+def cauchy_weights(chi_squared: Float64) -> Float64:
+    return 1 / (1 + chi_squared / ROBUST_WIDTH**2)
+
+
 def stacked(constraints: Sequence[Constraint], placed: Poses) -> Pose:
     """Return [3, N, 4, 4]: the poses of the sources and of the targets, and the measurements."""
     rows = [(placed[c.source], placed[c.target], c.target_from_source) for c in constraints]
@@ -92,6 +108,13 @@ def by_segment(keyframes: Iterable[Keyframe]) -> dict[int, list[Keyframe]]:
     for keyframe in sorted(keyframes, key=lambda each: (each.segment, each.number)):
         segments[keyframe.segment].append(keyframe)
     return dict(segments)
+
+
+def by_submap(keyframes: Iterable[Keyframe]) -> list[list[Keyframe]]:
+    submaps = defaultdict(list)
+    for keyframe in keyframes:
+        submaps[keyframe.submap_key].append(keyframe)
+    return list(submaps.values())
 
 
 def present_sessions(keyframes: Iterable[Keyframe], live: Container[str]) -> set[str]:

@@ -7,7 +7,6 @@ import numpy as np
 from cogs_core.arrays import Float64
 from cogs_core.geometry import poses
 from cogs_core.kernels.threads import parallel_map
-from cogs_core.registration.pyramid import INVERSE_DEPTH
 from cogs_core.registration.solver import COARSE, FINE, Stage, Target, align
 from cogs_server.loop_closure.two_view import agreement, compare
 from cogs_server.map.pyramids import PyramidCache
@@ -23,24 +22,24 @@ _PARTNERS, _PER_SUBMAP = 8, 3
 
 def measure_edges(
     new: list[Keyframe],
-    component: list[Keyframe],
+    by_id: dict[int, Keyframe],
     rough: Poses,
+    foci: Float64,
     known: list[Constraint],
     loops: list[Constraint],
     pyramids: PyramidCache,
 ) -> list[Constraint]:
     """Align each new keyframe to those of its component that see most of its view.
 
-    The ends of its loops are aligned again too, which replaces each loop's rougher pose.
+    The ends of its loops are aligned again too, which replaces each loop's rougher pose. `foci`
+    [K, 3] are in the order of `rough`, and `known` edges are not measured again.
     """
-    foci = np.array([_focus(each, rough, pyramids) for each in component])
-    by_id, new_ids = {each.id: each for each in component}, {each.id for each in new}
+    new_ids = {each.id for each in new}
     wanted = {
         loop.ends: (by_id[loop.source], by_id[loop.target]) for loop in loops if loop.ends & new_ids
     }
     for keyframe in new:
-        nearest = np.linalg.norm(foci - _focus(keyframe, rough, pyramids), axis=1).argsort()
-        shortlist = [component[i] for i in nearest[:_SHORTLIST] if component[i] != keyframe]
+        shortlist = [by_id[k] for k in shortlisted([keyframe.id], rough, foci) if k != keyframe.id]
         for partner in _partners(keyframe, shortlist, rough, pyramids):
             wanted[frozenset([keyframe.id, partner.id])] = keyframe, partner
     for pair in known:
@@ -49,10 +48,13 @@ def measure_edges(
     return [pair for pair in measured if pair is not None]
 
 
-def _focus(keyframe: Keyframe, rough: Poses, pyramids: PyramidCache) -> Float64:
-    """Return the world point that a keyframe looks at."""
-    depth = 1 / np.nanmedian(pyramids.coarsest(keyframe).pixels[..., INVERSE_DEPTH])
-    return poses.transform(rough[keyframe.id], np.array([0, 0, depth]))
+def shortlisted(keyframes: list[int], rough: Poses, foci: Float64) -> list[int]:
+    """Return some keyframes with those that look at the nearest points, and so may overlap them."""
+    keys, found = list(rough), dict.fromkeys(keyframes)
+    for key in keyframes:
+        nearest = np.linalg.norm(foci - foci[keys.index(key)], axis=1).argsort()
+        found |= dict.fromkeys(keys[i] for i in nearest[:_SHORTLIST])
+    return list(found)
 
 
 def _partners(

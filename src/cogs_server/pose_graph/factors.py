@@ -24,12 +24,16 @@ def full_noise(information: Float64) -> Any:
     return gtsam.noiseModel.Gaussian.Information((information + information.T) / 2)
 
 
-def problem(factors: list[Factor], initial: Poses) -> tuple[Any, Any]:
-    """Return a graph and its values. A last factor holds the lowest key where it is."""
-    graph, values = gtsam.NonlinearFactorGraph(), gtsam.Values()
+def factor_graph(factors: list[Factor]) -> Any:
+    graph = gtsam.NonlinearFactorGraph()
     for factor in factors:
         graph.add(factor)
-    fixed = min(initial)
+    return graph
+
+
+def problem(factors: list[Factor], initial: Poses, fixed: int | None = None) -> tuple[Any, Any]:
+    """Return a graph and its values. A last factor holds the `fixed` key, by default the lowest."""
+    graph, values, fixed = factor_graph(factors), gtsam.Values(), fixed or min(initial)
     graph.add(
         gtsam.PriorFactorPose3(fixed, gtsam.Pose3(initial[fixed]), diagonal_noise(1e-6, 1e-6))
     )

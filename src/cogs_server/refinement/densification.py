@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cogs_core.gaussians import LOGIT_OPACITY, Gaussians
+from cogs_core.gaussians import FADED, LOGIT_OPACITY, Gaussians
 from cogs_core.optimisation.exposure import expose
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.seeding import seed, unexplained
@@ -14,7 +14,6 @@ from cogs_core.optimisation.view import View
 from cogs_core.optimisation.visibility import classify_visibility
 from cogs_core.rendering.outputs import Rendering
 
-_FADED = -3.5  # logit of opacity
 _SPACING = 2  # pixels
 _LEAST_ERROR = 0.01
 _LOGIT_OPACITY = -1.0
@@ -22,7 +21,7 @@ _LOGIT_OPACITY = -1.0
 
 def unfaded(gaussians: Tensor) -> Tensor:
     """Return the rows that still show."""
-    return (gaussians[:, LOGIT_OPACITY] > _FADED).nonzero()[:, 0]
+    return (gaussians[:, LOGIT_OPACITY] > FADED).nonzero()[:, 0]
 
 
 def support(scene: Scene, keyframes: Iterable[int], view_of: Callable[[int], View]) -> Tensor:

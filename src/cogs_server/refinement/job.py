@@ -1,4 +1,4 @@
-"""One component's refinement, between the store and the refiner."""
+"""One component's refinement, between the map and the refiner."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,19 +7,15 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from cogs_core.arrays import Float64, Mask
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.view import View
 from cogs_core.settings import Refinement
-from cogs_server.map.components import (
-    Component,
-    anchors_of,
-    read_components,
-    read_scene,
-    write_scene,
-)
-from cogs_server.map.records import Keyframe, among
-from cogs_server.map.store import Store
+from cogs_server.map.components import Component, anchors_of
+from cogs_server.map.records import Keyframe, PoseEstimate, among
+from cogs_server.map.resident import Changes, Map
+from cogs_server.map.working_set import WorkingSet
 from cogs_server.pose_graph.update import update_estimates
 from cogs_server.refinement.pose_optimiser import PoseOptimiser, pose_rate
 from cogs_server.refinement.pose_priors import PosePriors
@@ -27,15 +23,16 @@ from cogs_server.refinement.process_group import ProcessGroup
 from cogs_server.refinement.refiner import Refiner
 from cogs_server.refinement.schedule import Schedule
 
-_REOPENED_AT = 0.2, 0.5  # progress of the keyframes that overlap new ones, and of those beyond
+# Of the progress. Bold steps in one window would spoil the finished edge of the next.
+_LEAD = 0.25
 
 
 class Job:
-    """The map is in memory only from the first step until the commit after the last."""
+    """A component that is too large for memory is refined one window of keyframes at a time."""
 
     def __init__(
         self,
-        store: Store,
+        map_: Map,
         component: Component,
         view_of: Callable[[Keyframe], View],
         settings: Refinement,
@@ -43,74 +40,89 @@ class Job:
         group: ProcessGroup,
         steps: int | None = None,
     ) -> None:
-        self._store, self._component, self._view_of = store, component, view_of
-        self._settings, self._device, self._group = settings, device, group
-        self.anchors, stored = anchors_of(store, component), store.progress()
-        progress = np.array([stored.get(each.id, 0.0) for each in self.anchors])
-        self._schedule, self._has_changed = Schedule(progress, settings, steps), False
+        self._map, self._component, self._view_of = map_, component.id, view_of
+        self._settings, self._group = settings, group
+        # Workers share no store, and in `world` mode the stored blocks are not the scene's.
+        self._keeps_blocks = settings.mode != "world"
+        is_paged = self._keeps_blocks and group.size == 1
+        anchors = anchors_of(map_.store, component)
+        self.working = WorkingSet(map_, component.id, anchors, settings, device, is_paged)
+        self._has_changed = False
+        self.plan(steps)
 
     @property
     def steps_left(self) -> int:
         return self._schedule.steps_left
+
+    @property
+    def can_grow(self) -> bool:
+        """Tell whether submaps can be fused into its working set, once that is committed."""
+        return self._keeps_blocks or "_refiner" not in vars(self)
+
+    def plan(self, steps: int | None = None) -> None:
+        """Go on from the map's progress. The optimiser's state is kept."""
+        progress = np.array([self._map.progress.get(k.id, 0.0) for k in self.working.anchors])
+        self._schedule = Schedule(progress, self._settings, steps)
+        self._window, self._window_end = np.zeros(len(progress), bool), 0.0
+        vars(self).pop("_refiner", None)
 
     def step(self) -> None:
         self._refiner.step()
         self._has_changed = True
 
     def commit(self) -> None:
-        if not self._has_changed:
-            return
-        if self._group.is_rank_zero:
-            self._write()
+        if self._has_changed and self._group.is_rank_zero:
+            scene, shares = self._refiner.snapshot(), self._schedule.progress.clip(0, 1).tolist()
+            progress = {k.id: s for k, s in zip(self.working.anchors, shares, strict=True)}
+            estimates = self._refined_estimates(scene.world_from_anchors)
+            self.working.save(Changes(estimates=estimates, progress=progress), scene)
         self._has_changed = False
-        if self.steps_left == 0:
-            del self._refiner
 
-    def _write(self) -> None:
-        scene, shares = self._refiner.snapshot(), self._schedule.progress.clip(0, 1).tolist()
-        with self._store.transaction():
-            write_scene(self._store, self._component, scene, self.anchors)
-            self._write_poses(scene.world_from_anchors)
-            self._store.set_progress({k.id: s for k, s in zip(self.anchors, shares, strict=True)})
+    def _page_window(self, progress: Float64) -> Mask:
+        """Return the anchors that the next round may view, with all that they see paged in."""
+        if progress[self._window].min(initial=1) >= self._window_end:
+            self._window_end = min(progress.min() + _LEAD, self._schedule.whole_rounds_end)
+            anchors, waiting = self.working.anchors, np.flatnonzero(progress < 1)
+            if not self.working.fits:
+                self.commit()
+                foci = self.working.foci(anchors)
+                distances = np.linalg.norm(foci[waiting] - foci[progress.argmin()], axis=1)
+                waiting = waiting[np.lexsort([progress[waiting], distances])]
+            self._window[:] = self.working.fits
+            self._window[waiting[: self.working.page_in([anchors[i] for i in waiting])]] = True
+        return self._window
 
-    def _write_poses(self, world_from_anchors: Pose) -> None:
-        """Store them as offsets from the graph's solution, which may have moved on meanwhile."""
-        old = [self._component.estimates[each.id] for each in self.anchors]
+    def _refined_estimates(self, world_from_anchors: Pose) -> dict[int, PoseEstimate]:
+        """Keep the offsets from the graph's solution, which may have moved on meanwhile."""
+        old = list(self._start.values())
         # All poses were free; the component's frame stays that of its origin.
-        held = next((i for i, each in enumerate(self.anchors) if each.id == self._component.id), 0)
+        held = list(self._start).index(self._component) if self._component in self._start else 0
         moved = old[held].refined @ poses.invert(world_from_anchors[held]) @ world_from_anchors
         refined = {
-            keyframe.id: replace(estimate, refined=pose)
-            for keyframe, estimate, pose in zip(self.anchors, old, moved, strict=True)
+            key: replace(estimate, refined=pose)
+            for (key, estimate), pose in zip(self._start.items(), moved, strict=True)
         }
-        fused_into = self._store.fused_into()
-        for current in read_components(self._store):
+        found: dict[int, PoseEstimate] = {}
+        fused_into = self._map.store.fused_into()
+        for current in self._map.components():
             if refined.keys() & current.estimates.keys():
                 solved = {key: now.solved for key, now in current.estimates.items()}
                 mapped = {key: now for key, now in current.estimates.items() if fused_into.get(key)}
-                placed = update_estimates(current.keyframes, current.id, solved, mapped | refined)
-                self._store.set_estimates(placed)
+                found |= update_estimates(current.keyframes, current.id, solved, mapped | refined)
+        return found
 
     @cached_property
     def _refiner(self) -> Refiner:
-        scene, anchors = read_scene(self._store, self._component, self._device)
-        start = {each.id: self._component.estimates[each.id].refined for each in anchors}
-        pairs = among(self._store.constraints("pair"), start)
-        priors = PosePriors(pairs, start, self._settings.prior_weight)
+        working, anchors, view_of = self.working, self.working.anchors, self._view_of
+        working.follow_map()
+        self._start = {each.id: self._map.estimates[each.id] for each in anchors}
+        start = {key: each.refined for key, each in self._start.items()}
+        edges = among(self._map.edges(start), start)
+        priors = PosePriors(edges, start, self._settings.prior_weight)
         segments = np.array([each.segment for each in anchors])
         rate = pose_rate(priors, self._schedule.visits)
-        cameras = PoseOptimiser(scene.world_from_anchors, segments, priors, rate)
-        view_of, schedule, group = self._view_of, self._schedule, self._group
+        cameras = PoseOptimiser(working.scene.world_from_anchors, segments, priors, rate)
         return Refiner(
-            scene, lambda i: view_of(anchors[i]), cameras, schedule, self._settings, group
-        )
-
-
-def reopened(added: list[Keyframe], store: Store) -> dict[int, float]:
-    """Return the progress of new keyframes, and of the covisible ones that are refined again."""
-    before, pairs = store.progress(), [pair.ends for pair in store.constraints("pair")]
-    progress = {each.id: 0.0 for each in added}
-    for share in _REOPENED_AT:
-        near = {end for ends in pairs if not progress.keys().isdisjoint(ends) for end in ends}
-        progress = {key: min(before[key], share) for key in near & before.keys()} | progress
-    return progress
+            working.scene, lambda i: view_of(anchors[i]), cameras, self._schedule, self._settings,
+            self._group, working.optimiser, self._page_window,
+        )  # fmt: skip

@@ -5,7 +5,14 @@ from scipy import sparse
 
 from cogs_core.arrays import Float64
 from cogs_core.geometry import poses
-from cogs_server.map.records import ROBUST_WIDTH, Constraint, Poses, stacked
+from cogs_server.map.records import (
+    Constraint,
+    Poses,
+    cauchy_weights,
+    chi_squared,
+    residuals,
+    stacked,
+)
 
 
 class PosePriors:
@@ -17,17 +24,18 @@ class PosePriors:
             [(index_of[c.source], index_of[c.target]) for c in constraints], (-1, 2, 1)
         )
         at, size = (6 * ends.astype(int) + np.arange(6)).reshape(-1, 12), 6 * len(start)
-        sources, targets, measured = stacked(constraints, start)
+        sources, targets, _ = stacked(constraints, start)
         source_from_target = poses.invert(sources) @ targets
-        errors = poses.to_twist(poses.invert(source_from_target @ measured))
+        errors = residuals(constraints, start)
         # In radians and metres.
         self.median_residual = (
             float(np.median(np.linalg.norm(errors, axis=1))) if constraints else np.inf
         )
 
         information = np.reshape([each.information for each in constraints], (-1, 6, 6))
-        chi_squared = np.vecdot(errors, np.matvec(information, errors))
-        information = information * (weight / (1 + chi_squared / ROBUST_WIDTH**2))[:, None, None]
+        information = (
+            information * weight * cauchy_weights(chi_squared(constraints, start))[:, None, None]
+        )
         by_target = -poses.adjoint(source_from_target)
         jacobians = np.concatenate([np.broadcast_to(np.eye(6), by_target.shape), by_target], axis=2)
         weighted = jacobians.mT @ information

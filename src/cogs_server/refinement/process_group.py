@@ -12,7 +12,7 @@ from torch import Tensor, distributed
 
 from cogs_core.errors import InputError
 
-_TIMEOUT = timedelta(hours=12)  # the others wait while the leader merges and exports
+_TIMEOUT = timedelta(hours=12)  # the others wait while rank 0 merges and exports
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class ProcessGroup:
 
     @property
     def is_rank_zero(self) -> bool:
-        """Only the leader writes."""
+        """Only rank 0 writes."""
         return self.rank == 0
 
     def shard(self, keyframes: Sequence[int]) -> list[list[int]]:

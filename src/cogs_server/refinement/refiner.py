@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from cogs_core.arrays import Float64, Mask
 from cogs_core.gaussians import Gaussians, transform_gaussians
 from cogs_core.geometry import poses
 from cogs_core.optimisation.optimiser import Gradient, Optimiser
@@ -14,7 +15,6 @@ from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
 from cogs_core.rendering.outputs import Rendering
 from cogs_core.settings import Refinement
-from cogs_server.fusion.submaps import centre_exposures
 from cogs_server.refinement.densification import densify, support, unfaded
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
 from cogs_server.refinement.process_group import SINGLE_PROCESS, ProcessGroup
@@ -31,7 +31,7 @@ _GROWTH, _CROWDED = 0.005, 0.04
 class Refiner:
     """Minimises all keyframes' rendering loss over a scene's Gaussians, exposures and poses.
 
-    In a team, each worker finds the gradient of one of its own views, and all apply them all.
+    In a process group, each worker finds the gradient of one of its views, and all apply them all.
     """
 
     def __init__(
@@ -42,11 +42,17 @@ class Refiner:
         schedule: Schedule,
         settings: Refinement,
         group: ProcessGroup = SINGLE_PROCESS,
+        optimiser: Optimiser | None = None,
+        page_window: Callable[[Float64], Mask] = lambda progress: np.ones(len(progress), bool),
     ) -> None:
+        """Before a round, `page_window` takes the progress and returns who may be viewed."""
         self._scene, self._view_of, self._cameras = scene, view_of, cameras
         self._schedule, self._mode, self._group = schedule, settings.mode, group
         self._rng = np.random.default_rng([len(scene.exposures), group.rank])
-        self._map = Optimiser(scene, settings, self._rng)
+        self._map, self._page_window = (
+            optimiser or Optimiser(scene, settings, self._rng),
+            page_window,
+        )
         self._turns: list[tuple[int | None, ...]] = []  # each worker's keyframe, for each step
         self._losses: list[Tensor] = []  # of this round
         self._added: dict[int, Gaussians] | None = None  # gathered over one round
@@ -65,9 +71,10 @@ class Refiner:
 
     def snapshot(self) -> Scene:
         """Return the map as it stands, with its anchors at the refined poses."""
+        if self._mode != "world":
+            return self._scene
         scene = self._scene.subset(unfaded(self._scene.gaussians))
         scene.move_anchors(self._cameras.world_from_cameras)
-        centre_exposures(scene)
         return scene
 
     def _look(self, turn: int | None) -> Gradient:
@@ -92,7 +99,8 @@ class Refiner:
             self._scene.world_from_anchors = self._cameras.world_from_cameras
 
     def _begin_round(self) -> None:
-        self._round, self._losses = self._schedule.next_round(), []
+        self._window = self._page_window(self._schedule.progress)
+        self._round, self._losses = self._schedule.next_round(self._window), []
         self._turns = list(zip_longest(*self._group.shard(self._round.order)))
         if self._is_repeat:
             return
@@ -112,7 +120,7 @@ class Refiner:
         self._is_repeat = self._schedule.note_end(self._round, loss)
 
     def _prune(self, added: dict[int, Gaussians]) -> None:
-        # The leader chooses the rows, so that no difference in rounding sets the workers' apart.
+        # Rank 0 chooses the rows, so that no difference in rounding sets the workers' apart.
         self._map.reshape(self._group.gather(unfaded(self._scene.gaussians))[0], added)
 
     def _drop_floaters(self) -> None:
@@ -123,9 +131,12 @@ class Refiner:
         in_round = torch.from_numpy(members).to(scene.device)[scene.anchors]
         scene.drop(((votes < 0) & in_round).nonzero()[:, 0])
 
+    def _resident_blocks(self) -> int:
+        return len(self._scene.exposures) if self._window.all() else self._scene.count_blocks()
+
     def _densify(self, keyframe: int, view: View, image: Rendering) -> Gaussians:
         scene, pixels = self._scene, view.depth.numel()
-        crowded = len(scene.gaussians) > _CROWDED * pixels * len(scene.exposures)
+        crowded = len(scene.gaussians) > _CROWDED * pixels * self._resident_blocks()
         count = 0 if crowded else int(_GROWTH * pixels)
         added = densify(image, view, scene.exposures[keyframe], count, self._rng)
         pose = self._cameras.world_from_cameras[keyframe]

@@ -58,10 +58,18 @@ class Schedule:
         self._last = np.zeros(0, bool), math.inf  # a round's members, and its loss
         self._rng = np.random.default_rng(len(progress))
 
-    def next_round(self) -> Round:
-        start, stride = float(self.progress.min()), 1 / self.visits
-        members = self.progress < min(start + stride * (1 - _ROUNDING), 1)
-        members[self.progress.argmin()] = True
+    @property
+    def whole_rounds_end(self) -> float:
+        """The progress up to which all must come before any takes the steps that are left over."""
+        end = 1 - (1 - _ROUNDING) / self.visits
+        return end if self.progress.min() < end else 1
+
+    def next_round(self, window: Mask | bool = True) -> Round:
+        """Return a round of those in `window` [K] that are furthest behind."""
+        progress = np.where(window, self.progress, np.inf)
+        start, stride = float(progress.min()), 1 / self.visits
+        members = progress < min(start + stride * (1 - _ROUNDING), 1)
+        members[progress.argmin()] = True
         order = self._rng.permutation(np.flatnonzero(members))[: self.steps_left]
         return Round(members, order.tolist(), start, stride)
 

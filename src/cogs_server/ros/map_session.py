@@ -10,6 +10,7 @@ from cogs_core.settings import Settings
 from cogs_server.export.folder import EXPORTS, IN_USE, RESULT, STORE, back_up, publish, replacing
 from cogs_server.map.components import fix_numbers
 from cogs_server.map.repair import open_repaired
+from cogs_server.pose_graph.solver import GraphSolver
 from cogs_server.server import Server
 
 _DEFAULT = Path("cogs-maps")
@@ -27,9 +28,15 @@ def choose_folder(out: str) -> Path:
 class MapSession:
     """Holds the server of the present map. Another thread may `receive` and ask what it `holds`."""
 
-    def __init__(self, folder: Path, settings: Settings, device: torch.device) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        settings: Settings,
+        device: torch.device,
+        solver: GraphSolver | None = None,
+    ) -> None:
         self.folder, self._settings, self._device = folder, settings, device
-        self._swapping = threading.Lock()
+        self._solver, self._swapping = solver, threading.Lock()
         self._open()
 
     def receive(self, data: bytes, robot: str) -> None:
@@ -61,6 +68,14 @@ class MapSession:
                 self._open()
         return aside
 
+    def repair(self) -> None:
+        """Mend damage that a read has met, and go on from the last commit."""
+        with self._swapping:
+            live_sessions = self.server.live_sessions
+            self.store.close()
+            self._open()
+            self.server.live_sessions = live_sessions
+
     def close(self) -> bool:
         """Save the map, and tell whether there was one. An empty store is not left behind."""
         if filled := bool(self.store.keyframes() or self.store.traffic()):
@@ -74,7 +89,7 @@ class MapSession:
     def _open(self) -> None:
         self.store = open_repaired(self.folder / STORE, lambda: back_up(self.folder))
         fix_numbers(self.store)
-        self.server = Server(self.store, self._settings, self._device)
+        self.server = Server(self.store, self._settings, self._device, solver=self._solver)
 
 
 def _last_written(folder: Path) -> float:

@@ -18,6 +18,8 @@ from cogs_core.ros.parameters import configured_node
 from cogs_core.ros.process import Process, executor_of
 from cogs_server.export.folder import STAGING, STORE, occupying, refuse_to_overwrite
 from cogs_server.loop_closure.place_recognition import load_model
+from cogs_server.map.store.checksums import DamagedStoreError
+from cogs_server.pose_graph.solver import GraphSolver, solver_process
 from cogs_server.ros import map_messages
 from cogs_server.ros.map_session import MapSession, choose_folder
 from cogs_server.ros.paged_rendering import render_paged
@@ -33,6 +35,11 @@ _EMPTY = "The map is empty. Wait for a robot's first keyframes."
 
 
 def run() -> None:
+    with solver_process() as solver:
+        _serve(solver)
+
+
+def _serve(solver: GraphSolver) -> None:
     process = Process()
     node, settings = configured_node("cogs_server", ServerSettings)
     folder = choose_folder(settings.out)
@@ -45,7 +52,7 @@ def run() -> None:
     device = set_up_device(settings.device, settings.threads)
     load_model(settings.loops.model)  # before there is a store to leave behind
     with occupying(folder, marks_failure=True):
-        map_session, log = MapSession(folder, settings, device), node.get_logger()
+        map_session, log = MapSession(folder, settings, device, solver), node.get_logger()
         if keyframes := len(map_session.store.keyframes()):
             log.info(f"Carrying on from {keyframes} stored keyframes.")
         publishers = Publishers(node, settings, map_session.store)
@@ -72,12 +79,8 @@ class ServerNode:
         receiver: Receiver,
         settings: ServerSettings,
     ) -> None:
-        self._process, self._map_session, self._publishers, self._receiver = (
-            process,
-            map_session,
-            publishers,
-            receiver,
-        )
+        self._process, self._map_session = process, map_session
+        self._publishers, self._receiver = publishers, receiver
         self._period, self._log = settings.publish_period, node.get_logger()
         self._merge_at = self._publish_at = self._retry_at = 0.0
         self._steps, self._map_changed = 0, True
@@ -112,13 +115,17 @@ class ServerNode:
             yield
         except sqlite3.OperationalError as error:
             self._receiver.note_disk_fault(error)
-            self._map_changed, self._retry_at = True, time.monotonic() + _RETRY
+        except DamagedStoreError:
+            self._map_session.repair()
+        else:
+            return
+        self._map_changed, self._retry_at = True, time.monotonic() + _RETRY
 
     def _merge(self, final: bool = False) -> None:
         before, self._receiver.merging = self._joined(), True
         try:
             self._map_session.server.place_keyframes()
-            self._publishers.publish_poses(self._map_session.store)
+            self._publishers.publish_poses(self._map_session.server.map)
             self._map_session.server.fuse_submaps(final)
         except sqlite3.Error:
             self._map_session.server.has_news = True
@@ -136,7 +143,7 @@ class ServerNode:
     def _publish(self) -> None:
         start, self._map_changed = time.monotonic(), False
         self._map_session.server.commit()
-        self._publishers.publish_map(self._map_session.store)
+        self._publishers.publish_map(self._map_session.server.map)
         self._publish_at = start + max(self._period, (time.monotonic() - start) / _PUBLISHING_SHARE)
 
     def _refine(self, request: Refine.Request, response: Refine.Response) -> Refine.Response:
@@ -165,7 +172,7 @@ class ServerNode:
     def _reset(self, request: Reset.Request, response: Reset.Response) -> Reset.Response:
         with _answering(response):
             response.folder = str(self._map_session.reset() or "")
-            self._publishers.clear(self._map_session.store)
+            self._publishers.clear(self._map_session.server.map)
         return response
 
     def _render(self, request: Render.Request, response: Render.Response) -> Render.Response:

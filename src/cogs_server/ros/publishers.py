@@ -15,9 +15,10 @@ from visualization_msgs.msg import MarkerArray
 
 from cogs_core.arrays import Bytes
 from cogs_core.ros.names import as_robot_name, robot_topic
-from cogs_server.map.components import read_components, read_tracks
+from cogs_server.map.components import read_tracks
 from cogs_server.map.frame_tree import FrameTree, MapToOdom, PublishedComponent, locate_robots
 from cogs_server.map.records import Keyframe
+from cogs_server.map.resident import Map
 from cogs_server.map.store import Store
 from cogs_server.ros import map_messages, markers
 from cogs_server.ros.block_index import IndexedComponent, index_blocks
@@ -51,10 +52,10 @@ class Publishers:
         self._of_robots: dict[str, LazyPublisher] = {}  # by topic
         self._samplers: dict[str, CloudSampler] = {}  # by frame
 
-    def publish_poses(self, store: Store) -> None:
+    def publish_poses(self, map_: Map) -> None:
         """Update TF, the status and the markers, which are small enough to follow every merge."""
-        self.published = self._frame_tree.arrange(read_components(store))
-        self._frame_tree.save(store)
+        self.published = self._frame_tree.arrange(map_.components())
+        self._frame_tree.save(map_.store)
         self.keyframes = Counter(
             k.robot for each in self.published for k in each.component.keyframes
         )
@@ -64,10 +65,11 @@ class Publishers:
             [where.keyframe for where in self.robots.values()],
         )
         self._markers.offer(version, self._draw_markers)
-        self._markers.serve(store)
+        self._markers.serve(map_.store)
 
-    def publish_map(self, store: Store) -> None:
-        self.publish_poses(store)
+    def publish_map(self, map_: Map) -> None:
+        self.publish_poses(map_)
+        store = map_.store
         self.indexed = index_blocks(store, self.published, self.indexed)
         self.gaussians = sum(b.gaussians for c in self.indexed[:1] for b in c.blocks.values())
         self.updates.publish(store, self.indexed)
@@ -84,14 +86,14 @@ class Publishers:
         for publisher in *shared, *self._of_robots.values():
             publisher.serve(store)
 
-    def clear(self, store: Store) -> None:
-        """Forget the map, and publish the new one in `store`."""
+    def clear(self, map_: Map) -> None:
+        """Forget the map, and publish the new one."""
         self._frame_tree, self.indexed = FrameTree(self.map_frame), []
         self.updates.begin_epoch()
         for publisher in self._of_robots.values():
             publisher.close()
         self._of_robots = {}
-        self.publish_map(store)
+        self.publish_map(map_)
 
     def header(self, frame: str) -> Header:
         return Header(stamp=self._node.get_clock().now().to_msg(), frame_id=frame)

@@ -60,7 +60,7 @@ def _gsplat() -> Finding:
         return Finding("gsplat", "absent", "It is installed, but has no GPU to run on.")
     if obstacle := cuda_obstacle():
         return Finding("gsplat", "absent", f"The CPU is used: {obstacle}.")
-    return Finding("gsplat", "ok", "A trial render works.")
+    return Finding("gsplat", "ok", "A test step gives the CPU's results.")
 
 
 def _model(name: str) -> Finding:

@@ -29,7 +29,7 @@ _REFINEMENT = Refinement(steps=30)
 
 
 def prepare(settings: Settings, agent_only: bool = False) -> None:
-    """Fill the caches of Hugging Face, Numba and, on a GPU, gsplat."""
+    """Fill the caches of Hugging Face, Numba and, on a GPU, gsplat and Triton."""
     if not agent_only:
         log.info("Loading the model %s", settings.loops.model)
         load_model(settings.loops.model)

@@ -15,7 +15,7 @@ from cogs_core.frame import Frame
 from cogs_core.geometry import poses
 from cogs_core.geometry.poses import Pose
 from cogs_core.kernels.threads import parallel_map
-from cogs_core.optimisation.images import photograph_floats
+from cogs_core.optimisation.images import render_view_unrounded
 from cogs_core.registration.deskew import Shutter
 from cogs_server.export.folder import STORE
 from cogs_server.export.report import Report
@@ -168,7 +168,7 @@ def _score_shots(
         recorded = frame.color, shot.lens.undistort_depth(frame.depth)
         if protocol == "magic-slam":
             camera = shot.world_from_camera, shot.lens, shot.exposure, shot.shutter
-            return score_as_magic_slam(*photograph_floats(shot.scene, *camera), *recorded)
+            return score_as_magic_slam(*render_view_unrounded(shot.scene, *camera), *recorded)
         return score_image(*shot.take(), *recorded)
 
     scores = []

@@ -46,6 +46,16 @@ class Block(NamedTuple):
     exposure: Float32
 
 
+class BlockHeader(NamedTuple):
+    size: int  # Gaussians
+    exposure: Float32
+
+
+class Verdict(NamedTuple):
+    views: int  # keyframes that the loop's two windows had
+    is_rejected: bool
+
+
 class StoredFrame(NamedTuple):
     number: int
     stamp: float
@@ -118,18 +128,6 @@ class Store:
             self._insert("receipts", [receipt])
         return True
 
-    def forget(self, robot: str) -> None:
-        """Remove all that a robot sent. None of it may have been merged."""
-        with self.transaction():
-            own = "segment IN (SELECT id FROM segments WHERE robot = ?)"
-            query = f"DELETE FROM images WHERE keyframe IN (SELECT id FROM keyframes WHERE {own})"
-            self._db.execute(query, [robot])
-            for table in "keyframes", "gaussians", "frames":
-                self._db.execute(f"DELETE FROM {table} WHERE {own}", [robot])
-            for table in "segments", "receipts":
-                self._db.execute(f"DELETE FROM {table} WHERE robot = ?", [robot])
-            self._keyframes = {}
-
     def refutations(self) -> dict[int, tuple[str, str]]:
         """Return the robot and its reason for each segment whose calibration it has refuted."""
         return {segment: (robot, why) for segment, robot, why in self.note(_REFUTATIONS) or []}
@@ -198,6 +196,11 @@ class Store:
         """For the same keyframes, a number that changes with the block or its component."""
         return dict(self._select(f"SELECT id, g.checksum FROM {_BLOCKS}", _EXCLUDED))
 
+    def block_headers(self) -> dict[int, BlockHeader]:
+        """For the same keyframes, what is known of a block without reading its Gaussians."""
+        found = self._select(f"SELECT id, length(g.gaussians), exposure FROM {_BLOCKS}", _EXCLUDED)
+        return {k: BlockHeader(n // (4 * COLUMNS), np.frombuffer(e, "<f4")) for k, n, e in found}
+
     def block(self, keyframe: Keyframe) -> Block:
         key = keyframe.segment, keyframe.number
         row = self._row("gaussians", "(segment, keyframe) = (?, ?)", *key)
@@ -238,6 +241,19 @@ class Store:
             for c in constraints
         ]
         self._insert("constraints", added, "REPLACE")
+
+    def verdicts(self) -> dict[tuple[int, int], Verdict]:
+        """By a loop's source and target."""
+        return {(a, b): Verdict(n, bool(no)) for a, b, n, no in self._verified("verdicts")}
+
+    def set_verdicts(self, verdicts: dict[tuple[int, int], Verdict]) -> None:
+        self._insert("verdicts", [(*ends, *each) for ends, each in verdicts.items()], "REPLACE")
+
+    def median_depths(self) -> dict[int, float]:
+        return dict(self._verified("depths"))
+
+    def add_median_depths(self, metres: dict[int, float]) -> None:
+        self._insert("depths", list(metres.items()))
 
     def estimates(self) -> dict[int, PoseEstimate]:
         found = self._verified("placements")
@@ -291,9 +307,10 @@ class Store:
 
     def remove_keyframes(self, keys: Iterable[int]) -> None:
         for key in keys:
-            for table in "images", "descriptors", "placements", "progress":
+            for table in "images", "descriptors", "placements", "progress", "depths":
                 self._db.execute(f"DELETE FROM {table} WHERE keyframe = ?", [key])
-            self._db.execute("DELETE FROM constraints WHERE ? IN (source, target)", [key])
+            for table in "constraints", "verdicts":
+                self._db.execute(f"DELETE FROM {table} WHERE ? IN (source, target)", [key])
             self._db.execute("DELETE FROM keyframes WHERE id = ?", [key])
         self._keyframes = {}
 

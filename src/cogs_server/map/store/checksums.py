@@ -24,6 +24,8 @@ _ITEMS = {
     "receipts": "the receipt of a message",
     "progress": "the refinement progress",
     "notes": "a note",
+    "depths": "the median depth of a keyframe",
+    "verdicts": "the verdict on a loop",
 }
 # The keys of rows that others imply, but that a salvaged file may lack.
 _MISSING = {

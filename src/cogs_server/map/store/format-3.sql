@@ -46,3 +46,19 @@ ALTER TABLE notes ADD COLUMN checksum INTEGER;
 
 -- It tells which blocks have changed without reading them.
 CREATE INDEX block_versions ON gaussians (segment, keyframe, fused_into, checksum);
+
+-- What is derived from keyframes, and stored so that a start need not derive it again.
+CREATE TABLE depths (
+    keyframe INTEGER PRIMARY KEY REFERENCES keyframes,
+    median REAL NOT NULL,  -- metres
+    checksum INTEGER
+);
+
+CREATE TABLE verdicts (  -- of multi-view verification, on loops
+    source INTEGER NOT NULL REFERENCES keyframes,
+    target INTEGER NOT NULL REFERENCES keyframes,
+    views INTEGER NOT NULL,  -- keyframes that the loop's two windows had
+    is_rejected INTEGER NOT NULL,
+    checksum INTEGER,
+    PRIMARY KEY (source, target)
+);
