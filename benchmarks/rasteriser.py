@@ -51,7 +51,7 @@ def time_rasteriser(count, pixels):
 def time_step(count, pixels):
     """Return our milliseconds and the plain loop's, at rates that leave the sizes as they are."""
     view = View.of(Room().render_frame(CAMERA, OVERVIEW), Lens.of(CAMERA), CPU)
-    scene, views = Scene(CPU), [replace(view, horizon=None)] * KEYFRAMES
+    scene, views = Scene(CPU), [replace(view, occlusion_depth=None)] * KEYFRAMES
     scene.add_keyframes(np.tile(np.eye(4), (KEYFRAMES, 1, 1)), torch.zeros(KEYFRAMES, 6))
     scene.add_gaussians(
         dict(enumerate(np.split(scattered_gaussians(count, pixels).numpy(), KEYFRAMES)))

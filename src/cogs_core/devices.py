@@ -61,7 +61,7 @@ def is_gpu_full(error: Exception) -> bool:
 
 
 class CpuFallback:
-    """Moves its owner to the CPU, for good, when the GPU runs out of memory."""
+    """Moves its owner to the CPU permanently when the GPU runs out of memory."""
 
     def __init__(self, move_to_cpu: Callable[[], None], enabled: bool = True) -> None:
         """`move_to_cpu` must discard what is on the GPU: a failed call may have half changed it."""

@@ -128,7 +128,7 @@ def test_pixels_without_depth_are_covered_too(first_known_column):
     assert seeded(view).draw(OVERVIEW, CAMERA).alpha.min() > 0.5
 
 
-def test_a_closer_look_displaces_coarse_gaussians():
+def test_a_closer_view_replaces_coarse_gaussians():
     scene = seeded(view_from(OVERVIEW))
     for metres, least, most in (0.1, 0, 0.01), (1.0, 0.05, 0.5):
         pose = OVERVIEW @ poses.from_twist(np.array([0, 0, 0, 0, 0, metres]))
@@ -150,7 +150,7 @@ def test_a_gaussian_floats_only_where_the_camera_saw_past_it():
     )
 
 
-def test_a_view_touches_only_what_it_may_show_and_loses_nothing():
+def test_culling_drops_hidden_clusters_and_keeps_the_image():
     view = view_from(OVERVIEW)
     scene = seeded(view)
     (block,), count = scene.by_anchor(), len(scene.anchors)
@@ -159,12 +159,12 @@ def test_a_view_touches_only_what_it_may_show_and_loses_nothing():
     behind = OVERVIEW @ poses.from_twist(np.array([0, np.pi, 0, 0, 0, 0]))
     scene.add_keyframes(behind[None], NEUTRAL[None])
     scene.add_gaussians({1: block, 0: hidden})
-    assert len(scene.visible(OVERVIEW, CAMERA, view.horizon)[0]) < 1.1 * count
+    assert len(scene.visible(OVERVIEW, CAMERA, view.occlusion_depth)[0]) < 1.1 * count
 
     through_slats = simulated.room().render_frame(CAMERA, OVERVIEW)
     through_slats.depth[:, ::4] = 0
     assert (
-        len(scene.visible(OVERVIEW, CAMERA, View.of(through_slats, LENS, CPU).horizon)[0])
+        len(scene.visible(OVERVIEW, CAMERA, View.of(through_slats, LENS, CPU).occlusion_depth)[0])
         > 1.9 * count
     )
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import simulated
+from cogs_core.gaussians import no_gaussians
 from cogs_core.geometry import poses
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
@@ -42,7 +43,7 @@ def badly_merged(seed):
         @ poses.invert(TRUTH[-1])
         @ TRUTH[len(NUMBERS) :]
     )
-    scene, nothing = Scene(CPU), Block(np.empty((0, 14), np.float32), np.zeros(6, np.float32))
+    scene, nothing = Scene(CPU), Block(no_gaussians(), np.zeros(6, np.float32))
     for index, pose in enumerate(start):
         fuse(scene, nothing, view_of(index), pose, spacing=3)
     return scene
@@ -68,7 +69,7 @@ def test_one_render_moves_the_other_robots_anchors_only_with_pd(mode, robots_mov
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_pd_mends_a_bad_merge_better_than_world_gaussians(seed):
+def test_pd_corrects_a_bad_merge_better_than_world_gaussians(seed):
     """Each mode is given the best of the same pose rates."""
     errors = {
         mode: min(

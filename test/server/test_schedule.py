@@ -18,13 +18,13 @@ def follow(schedule, loss_of=lambda rounds: 1.0):
     return visits
 
 
-def test_all_steps_are_taken_evenly_at_a_falling_pace():
-    keyframes, paces = zip(*follow(Schedule(np.zeros(7), Refinement(steps=100))), strict=True)
+def test_all_steps_are_taken_evenly_at_a_falling_learning_rate():
+    keyframes, scales = zip(*follow(Schedule(np.zeros(7), Refinement(steps=100))), strict=True)
     assert (len(keyframes), set(Counter(keyframes).values())) == (100, {14, 15})
-    assert (paces[0], (np.diff(paces) < 0).all(), paces[-1] < 0.04) == (1, True, True)
+    assert (scales[0], (np.diff(scales) < 0).all(), scales[-1] < 0.04) == (1, True, True)
 
 
-def test_keyframes_that_are_ahead_wait_for_the_others_and_finished_ones_rest():
+def test_keyframes_that_are_ahead_wait_for_the_others_and_finished_ones_are_skipped():
     visits = follow(Schedule(np.array([0, 0.5, 1]), Refinement(steps=30)))
     assert Counter(keyframe for keyframe, _ in visits) == {0: 10, 1: 5}
     assert {keyframe for keyframe, _ in visits[:5]} == {0}

@@ -1,4 +1,4 @@
-"""The mapping worker: it grows keyframes into submaps, and sends those."""
+"""The mapping worker: it builds submaps from keyframes, and sends them."""
 
 from collections import deque
 from collections.abc import Callable
@@ -28,7 +28,7 @@ class Task(NamedTuple):
     segment: SegmentId
     submap: int
     keyframe: int
-    frame: Frame  # undistorted and steadied
+    frame: Frame  # undistorted and deskewed
     lens: Lens
     segment_from_camera: Pose
 
@@ -58,7 +58,7 @@ class Mapper:
         self._waiting.append(None)
 
     def work(self) -> bool:
-        """Do the most urgent small job, and tell whether there was one."""
+        """Do one short unit of work, and tell whether there was any."""
         return self._fallback.run(self._work)
 
     def _move_to_cpu(self) -> None:
@@ -66,13 +66,13 @@ class Mapper:
         self._submap, self._device = None, CPU
 
     def _work(self) -> bool:
-        """Optimisation yields to keyframes, so a slow robot skips it and loses nothing else."""
+        """Waiting keyframes go first, so a slow robot skips only optimisation steps."""
         submap = self._submap
         if submap and not any(self._waiting.copy()) and submap.optimise():
             return True
         if self._waiting:
             if task := self._waiting.popleft():
-                self._take(task)
+                self._add_keyframe(task)
             else:
                 self._send_submap()
             return True
@@ -85,7 +85,7 @@ class Mapper:
             self._send(self._submap.message())
             self._submap = None
 
-    def _take(self, task: Task) -> None:
+    def _add_keyframe(self, task: Task) -> None:
         if self._submap is None or (self._submap.segment, self._submap.number) != task[:2]:
             self._send_submap()
             self._submap = Submap(task.segment, task.submap, self._settings, self._device)

@@ -14,6 +14,12 @@ from cogs_core.kernels.compiling import jitable
 
 
 @jitable
+def sensor_tolerance(depth: Any) -> Any:
+    """Return the offset by which two measurements of one surface at `depth` metres may differ."""
+    return 0.03 + 0.008 * depth
+
+
+@jitable
 def surface_offset(depth: Any, surface_inverse_depth: Any) -> Any:
     """Return how far a point at `depth` metres lies behind the surface; negative in front."""
     return depth * surface_inverse_depth - 1

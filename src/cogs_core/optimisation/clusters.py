@@ -1,4 +1,4 @@
-"""Runs of neighbouring Gaussians with a sphere around each, so that a view touches only its own."""
+"""Frustum and occlusion culling, by the bounding spheres of clusters of neighbouring Gaussians."""
 
 import math
 from typing import NamedTuple
@@ -14,10 +14,10 @@ from cogs_core.kernels.vectors import place
 from cogs_core.rendering.conventions import EXTENT, NEAR_PLANE
 
 _SIZE = 32  # Gaussians
-_MARGIN = 4  # pixels by which a splat can outgrow its Gaussian, or move before it is measured again
+_MARGIN = 4  # pixels; allows for blur, and for motion since the spheres were last computed
 _CELLS_PER_RADIAN, _BITS = 200, 10
-HORIZON_CELL = 8  # pixels
-_NO_HORIZON = np.empty((0, 0), np.float32)
+OCCLUSION_CELL = 8  # pixels
+_NO_OCCLUSION = np.empty((0, 0), np.float32)
 _X, _SCALE = MEAN.start, LOG_SCALE.start
 
 
@@ -36,31 +36,33 @@ class Clusters(NamedTuple):
         for anchor, block in blocks.items():
             starts = np.append(np.arange(0, len(block), _SIZE), len(block))
             anchors = np.full(len(starts) - 1, anchor, np.int32)
-            parts.append(Clusters(starts[1:] + end, anchors, _enclose(block, starts)))
+            parts.append(Clusters(starts[1:] + end, anchors, _bounding_spheres(block, starts)))
             end += len(block)
         return Clusters(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def narrowed(self, kept: Array, gaussians: Gaussians) -> "Clusters":
-        """Follow a table that is now `gaussians`: its rows `kept`, in rising order."""
+    def subset(self, kept: Array, gaussians: Gaussians) -> "Clusters":
+        """Return the clusters of `gaussians`, which are the old table's rows `kept`, ascending."""
         starts = np.searchsorted(kept, self.starts)
         filled = np.diff(starts) > 0
         starts = np.append(starts[:-1][filled], len(kept))
-        return Clusters(starts, self.anchors[filled], _enclose(gaussians, starts))
+        return Clusters(starts, self.anchors[filled], _bounding_spheres(gaussians, starts))
 
     def rows_in_view(
-        self, camera_from_anchors: Pose, camera: Camera, horizon: Float32 | None = None
+        self, camera_from_anchors: Pose, camera: Camera, occlusion_depth: Float32 | None = None
     ) -> Array:
         """Return the rows [V] of the clusters that reach into the view.
 
-        `horizon` holds, for each cell of the image, the depth past which all is hidden.
+        `occlusion_depth` holds, for each cell of the image, the metres past which all is occluded.
         """
         fx, fy, cx, cy = camera.intrinsics
         right, bottom = camera.width - 1 - cx, camera.height - 1 - cy
-        sides = np.array([[fx, 0, cx], [-fx, 0, right], [0, fy, cy], [0, -fy, bottom]])
-        sides[:, 2] += _MARGIN
-        sides /= np.linalg.norm(sides, axis=1, keepdims=True)
-        horizon = _NO_HORIZON if horizon is None else horizon
-        return _rows_in_view(*self, camera_from_anchors, sides, camera.intrinsics, horizon)
+        frustum_planes = np.array([[fx, 0, cx], [-fx, 0, right], [0, fy, cy], [0, -fy, bottom]])
+        frustum_planes[:, 2] += _MARGIN
+        frustum_planes /= np.linalg.norm(frustum_planes, axis=1, keepdims=True)
+        occlusion_depth = _NO_OCCLUSION if occlusion_depth is None else occlusion_depth
+        return _rows_in_view(
+            *self, camera_from_anchors, frustum_planes, camera.intrinsics, occlusion_depth
+        )
 
 
 def in_spatial_order(block: Gaussians) -> Gaussians:
@@ -73,7 +75,7 @@ def _z_order(block: Gaussians) -> Array:
     keys = np.zeros(len(block), np.int64)
     for i in range(len(block)):
         z = max(abs(block[i, _X + 2]), NEAR_PLANE)
-        # Depth is noisy, so it only tells surfaces apart.
+        # Depth is noisy, so its cells are coarse: they only separate one surface from another.
         for axis, value in enumerate((block[i, _X] / z, block[i, _X + 1] / z, math.log(z) / 8)):
             cell = math.floor(value * _CELLS_PER_RADIAN) + (1 << _BITS - 1)
             for bit in range(_BITS):
@@ -82,7 +84,7 @@ def _z_order(block: Gaussians) -> Array:
 
 
 @kernel
-def _enclose(gaussians: Gaussians, starts: Array) -> Float32:
+def _bounding_spheres(gaussians: Gaussians, starts: Array) -> Float32:
     spheres = np.zeros((len(starts) - 1, 4), np.float32)
     for cluster, sphere in enumerate(spheres):
         rows = gaussians[starts[cluster] : starts[cluster + 1]]
@@ -101,9 +103,9 @@ def _rows_in_view(
     anchors: Indices,
     spheres: Float32,
     camera_from_anchors: Pose,
-    sides: Array,
+    frustum_planes: Array,
     intrinsics: Intrinsics,
-    horizon: Float32,
+    occlusion_depth: Float32,
 ) -> Array:
     chosen, clusters, count = np.empty(len(spheres), np.int64), 0, 0
     for cluster in range(len(spheres)):
@@ -111,8 +113,11 @@ def _rows_in_view(
         x, y, z = place(camera_from_anchors, anchors[cluster], centre)
         radius, inside = spheres[cluster, 3], z - NEAR_PLANE
         for i in range(4):
-            inside = min(inside, sides[i, 0] * x + sides[i, 1] * y + sides[i, 2] * z)
-        if inside + radius > 0 and not _is_hidden(x, y, z, radius, intrinsics, horizon):
+            inside = min(
+                inside,
+                frustum_planes[i, 0] * x + frustum_planes[i, 1] * y + frustum_planes[i, 2] * z,
+            )
+        if inside + radius > 0 and not _is_occluded(x, y, z, radius, intrinsics, occlusion_depth):
             chosen[clusters], clusters = cluster, clusters + 1
             count += starts[cluster + 1] - starts[cluster]
     rows, count = np.empty(count, np.int64), 0
@@ -123,22 +128,22 @@ def _rows_in_view(
 
 
 @inline
-def _is_hidden(
+def _is_occluded(
     x: float,
     y: float,
     z: float,
     radius: float,
     intrinsics: Intrinsics,
-    horizon: Float32,
+    occlusion_depth: Float32,
 ) -> bool:
-    if horizon.size == 0 or z - radius < NEAR_PLANE:
+    if occlusion_depth.size == 0 or z - radius < NEAR_PLANE:
         return False
     fx, fy, cx, cy = intrinsics
-    left, right = _cells(x, z, radius, fx, cx, horizon.shape[1])
-    top, bottom = _cells(y, z, radius, fy, cy, horizon.shape[0])
+    left, right = _cells(x, z, radius, fx, cx, occlusion_depth.shape[1])
+    top, bottom = _cells(y, z, radius, fy, cy, occlusion_depth.shape[0])
     for row in range(top, bottom + 1):
         for column in range(left, right + 1):
-            if horizon[row, column] > z - radius:
+            if occlusion_depth[row, column] > z - radius:
                 return False
     return True
 
@@ -150,5 +155,5 @@ def _cells(
     """Return the first and the last cell that a sphere may cover along one axis."""
     low = min((across - radius) / (z - radius), (across - radius) / (z + radius))
     high = max((across + radius) / (z - radius), (across + radius) / (z + radius))
-    first, last = (focal * low + centre) / HORIZON_CELL, (focal * high + centre) / HORIZON_CELL
+    first, last = (focal * low + centre) / OCCLUSION_CELL, (focal * high + centre) / OCCLUSION_CELL
     return int(min(max(first, 0), count - 1)), int(min(max(last, 0), count - 1))

@@ -1,4 +1,4 @@
-"""How bright a keyframe shows the map: `exp(log gain) * colour + offset`, for each channel."""
+"""A keyframe's affine exposure model: `exp(log gain) * colour + offset`, for each channel."""
 
 import torch
 from torch import Tensor
@@ -20,7 +20,10 @@ def expose(color: Tensor, exposure: Tensor) -> Tensor:
 
 
 def match_exposure(image: Rendering, view: View, where: Tensor) -> Tensor:
-    """Return the gains that make a render as bright as the view, if `where` [H, W] shows enough."""
+    """Return the exposure [6] that makes a render as bright as the view, within `where` [H, W].
+
+    If too few pixels can be compared, it is the identity.
+    """
     color, alpha, photo, where = (
         x[..., ::4, ::4] for x in (image.color, image.alpha, view.color, where)
     )

@@ -1,4 +1,4 @@
-"""A scene as a camera would show it."""
+"""Rendering a scene through a real camera's exposure, rolling shutter and lens distortion."""
 
 import cv2
 import numpy as np
@@ -29,7 +29,7 @@ def render_view(
 def render_view_unrounded(
     scene: Scene, world_from_camera: Pose, lens: Lens, exposure: Tensor, shutter: Shutter
 ) -> tuple[Float32, Float32]:
-    """Return the same with RGB in 0..1, not rounded."""
+    """Like `render_view`, but with RGB in 0..1 and not rounded."""
     image = scene.draw(world_from_camera, lens.pinhole)
     color, depth = _through_camera(_exposed(image, exposure), image, lens, shutter)
     return color.clip(0, 1), depth  # cubic resampling overshoots

@@ -17,7 +17,8 @@ from cogs_core.settings import Refinement
 
 BLOCK = 8  # pixels; the side of an SSIM window, and the CPU kernel's lanes
 SSIM_C1, SSIM_C2 = 0.01**2, 0.03**2
-KNEE, STIFFNESS = 0.08, 50.0  # the colour error past which its cost grows only linearly
+HUBER_DELTA = 0.08  # the colour error past which the cost grows only linearly
+HUBER_WEIGHT = 50.0
 HOLE_COST = 0.1  # metres of depth error that an empty pixel counts as
 
 Shift = tuple[int, int]  # of the SSIM grid, across and down, each under BLOCK
@@ -35,12 +36,14 @@ def autograd_loss(
     """The loss in plain torch, which the back ends' kernels are tested against."""
     image = Rendering(image.planes.detach().requires_grad_())
     exposure = exposure.detach().requires_grad_()
-    photo, drawn = view.color / 255, expose(image.color, exposure)
-    # Where the camera clipped, anything brighter is right too.
-    drawn = torch.where(view.visible & ((view.color < 255) | (drawn < 1)), drawn, photo)
+    photo, exposed = view.color / 255, expose(image.color, exposure)
+    # A saturated pixel gives only a lower bound, so a brighter render has no error there.
+    exposed = torch.where(view.visible & ((view.color < 255) | (exposed < 1)), exposed, photo)
     left, top = shift
-    dissimilarity = 1 - _block_ssim(drawn[:, top:, left:], photo[:, top:, left:])
-    color = (1 - settings.ssim_weight) * STIFFNESS * huber_loss(drawn, photo, delta=KNEE)
+    dissimilarity = 1 - _block_ssim(exposed[:, top:, left:], photo[:, top:, left:])
+    color = (
+        (1 - settings.ssim_weight) * HUBER_WEIGHT * huber_loss(exposed, photo, delta=HUBER_DELTA)
+    )
     color = color + settings.ssim_weight * dissimilarity.sum() * BLOCK**2 / photo.numel()
     depth = (image.accumulated_depth - image.alpha * view.depth).abs() + HOLE_COST * (
         1 - image.alpha

@@ -28,7 +28,7 @@ _UPPER = per_column(
 
 
 class Gradient(NamedTuple):
-    """Of one view's loss."""
+    """One view's loss, and its gradients."""
 
     loss: Tensor  # [1]
     rows: Tensor  # [V]: the Gaussians in view
@@ -38,7 +38,7 @@ class Gradient(NamedTuple):
 
 
 class Optimiser:
-    """Moves Gaussians and exposures. What becomes of the poses is left to the caller."""
+    """Optimises Gaussians and exposures. Pose gradients are returned for the caller to apply."""
 
     def __init__(self, scene: Scene, settings: Refinement, rng: np.random.Generator) -> None:
         self._scene, self._settings, self._rng = scene, settings, rng
@@ -53,7 +53,7 @@ class Optimiser:
         """Compare the scene with a keyframe's view. Also return the render."""
         scene, back_end = self._scene, self._scene.back_end
         rows, (gaussians, anchors, relative) = scene.visible(
-            world_from_camera, view.camera, view.horizon
+            world_from_camera, view.camera, view.occlusion_depth
         )
         free = [tensor.requires_grad_() for tensor in (gaussians, relative)]
         image = back_end.render(gaussians, anchors, relative, view.camera)
@@ -78,8 +78,8 @@ class Optimiser:
             rate_scale * self._exposure_rates,
         )
 
-    def reshape(self, kept: Tensor, added: dict[int, Gaussians]) -> None:
-        """Keep some rows of the scene's Gaussians and add others, without losing momentum."""
+    def prune_and_add(self, kept: Tensor, added: dict[int, Gaussians]) -> None:
+        """Keep some rows of the scene's Gaussians and add others, keeping Adam's state."""
         self._scene.keep(kept)
         self._scene.add_gaussians(added)
         self._gaussians.rearrange(kept, len(self._scene.gaussians) - len(kept))

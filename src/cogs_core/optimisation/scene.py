@@ -20,13 +20,13 @@ from cogs_core.rendering.conventions import MIN_ALPHA
 from cogs_core.rendering.outputs import Rendering
 from cogs_core.transfer import upload
 
-_UNDRAWN = math.log(MIN_ALPHA)  # logit of opacity; a fainter Gaussian is as good as absent
+_TRANSPARENT = math.log(MIN_ALPHA)  # logit of opacity; a fainter Gaussian is never rendered
 
 
 class Scene:
     """Keyframes are numbered from 0 as they are added; each is the anchor of that number.
 
-    Adding, dropping and drawing touch only the Gaussians concerned, and one sphere of each cluster.
+    Adding, dropping and drawing cost only the Gaussians concerned, plus one test for each cluster.
     """
 
     def __init__(self, device: torch.device) -> None:
@@ -35,7 +35,7 @@ class Scene:
         self.anchors = torch.empty(0, dtype=torch.int32, device=device)  # [N]
         self.exposures = torch.empty(0, EXPOSURE_SIZE, device=device)
         self.world_from_anchors: Pose = np.empty((0, 4, 4))
-        self._room = self.gaussians, self.anchors  # the two tables, with rows to spare
+        self._storage = self.gaussians, self.anchors  # the two tables, with spare capacity
         self._clusters = Clusters.none()
 
     def add_keyframes(self, world_from_cameras: Pose, exposures: Tensor) -> None:
@@ -43,25 +43,30 @@ class Scene:
         self.exposures = torch.cat([self.exposures, exposures.to(self.exposures)])
 
     def add_gaussians(self, by_anchor: dict[int, Gaussians]) -> None:
-        blocks = {key: in_spatial_order(_drawn(block)) for key, block in by_anchor.items()}
+        blocks = {
+            key: in_spatial_order(_without_transparent(block)) for key, block in by_anchor.items()
+        }
         self._clusters, end = self._clusters.extended(blocks), len(self.gaussians)
-        if (size := int(self._clusters.starts[-1])) > len(self._room[0]):
-            room = size + end // 2
-            self._room = self.gaussians.new_empty(room, COLUMNS), self.anchors.new_empty(room)
-            self._room[0][:end], self._room[1][:end] = self.gaussians, self.anchors
-        self.gaussians, self.anchors = (table[:size] for table in self._room)
+        if (size := int(self._clusters.starts[-1])) > len(self._storage[0]):
+            capacity = size + end // 2
+            self._storage = (
+                self.gaussians.new_empty(capacity, COLUMNS),
+                self.anchors.new_empty(capacity),
+            )
+            self._storage[0][:end], self._storage[1][:end] = self.gaussians, self.anchors
+        self.gaussians, self.anchors = (table[:size] for table in self._storage)
         for anchor, block in blocks.items():
             rows = slice(end, end := end + len(block))
             self.gaussians[rows], self.anchors[rows] = torch.from_numpy(block), anchor
 
     def drop(self, rows: Tensor) -> None:
-        """Make Gaussians vanish. Their rows stay until `keep` leaves them out."""
-        self.gaussians[rows, LOGIT_OPACITY] = 2 * _UNDRAWN
+        """Make Gaussians transparent. Their rows remain until `keep` removes them."""
+        self.gaussians[rows, LOGIT_OPACITY] = 2 * _TRANSPARENT
 
     def keep(self, rows: Tensor) -> None:
-        """Keep only some rows, given in rising order, and measure the clusters again."""
-        self.gaussians, self.anchors = self._room = self.gaussians[rows], self.anchors[rows]
-        self._clusters = self._clusters.narrowed(rows.cpu().numpy(), self.gaussians.cpu().numpy())
+        """Keep only some rows, given in ascending order, and recompute the bounding spheres."""
+        self.gaussians, self.anchors = self._storage = self.gaussians[rows], self.anchors[rows]
+        self._clusters = self._clusters.subset(rows.cpu().numpy(), self.gaussians.cpu().numpy())
 
     def subset(self, rows: Tensor) -> "Scene":
         """Return a copy with only some of the Gaussians."""
@@ -91,7 +96,7 @@ class Scene:
         firsts = np.flatnonzero(np.diff(self._clusters.anchors, prepend=-1))
         for first, end in pairwise([*firsts, len(starts) - 1]):
             blocks[self._clusters.anchors[first]].append(table[starts[first] : starts[end]])
-        return [_drawn(np.concatenate(parts)) for parts in blocks]
+        return [_without_transparent(np.concatenate(parts)) for parts in blocks]
 
     def count_blocks(self) -> int:
         """Return how many keyframes have Gaussians here."""
@@ -102,21 +107,23 @@ class Scene:
         return np.concatenate([no_gaussians(), *(transform_gaussians(*each) for each in blocks)])
 
     def visible(
-        self, world_from_camera: Pose, camera: Camera, horizon: Float32 | None = None
+        self, world_from_camera: Pose, camera: Camera, occlusion_depth: Float32 | None = None
     ) -> tuple[Tensor, tuple[Tensor, Tensor, Tensor]]:
         """Return the rows that may show, and their Gaussians, anchors and `camera_from_anchors`."""
         relative = poses.invert(world_from_camera) @ self.world_from_anchors
-        rows = self.back_end.cull(self._clusters, relative, camera, horizon)
+        rows = self.back_end.cull(self._clusters, relative, camera, occlusion_depth)
         gaussians, anchors = (x.index_select(0, rows) for x in (self.gaussians, self.anchors))
         return rows, (gaussians, anchors, upload(relative.astype(np.float32), self.device))
 
     def draw(
-        self, world_from_camera: Pose, camera: Camera, horizon: Float32 | None = None
+        self, world_from_camera: Pose, camera: Camera, occlusion_depth: Float32 | None = None
     ) -> Rendering:
         """Render without gradients and without exposure."""
-        return self.back_end.render(*self.visible(world_from_camera, camera, horizon)[1], camera)
+        return self.back_end.render(
+            *self.visible(world_from_camera, camera, occlusion_depth)[1], camera
+        )
 
 
-def _drawn(block: Gaussians) -> Gaussians:
-    drawn = block[:, LOGIT_OPACITY] > _UNDRAWN
-    return block if drawn.all() else block[drawn]
+def _without_transparent(block: Gaussians) -> Gaussians:
+    kept = block[:, LOGIT_OPACITY] > _TRANSPARENT
+    return block if kept.all() else block[kept]

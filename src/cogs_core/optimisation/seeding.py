@@ -9,25 +9,27 @@ from torch import Tensor
 from cogs_core.arrays import Array, Float32
 from cogs_core.gaussians import COLOR, COLUMNS, LOG_SCALE, LOGIT_OPACITY, MEAN, ROTATION, Gaussians
 from cogs_core.geometry.camera import Camera
+from cogs_core.geometry.free_space import sensor_tolerance
 from cogs_core.geometry.poses import Pose
 from cogs_core.optimisation.exposure import LOG_GAIN, OFFSET
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
-from cogs_core.optimisation.visibility import classify_visibility, depth_tolerance
+from cogs_core.optimisation.visibility import classify_visibility
 from cogs_core.rendering.outputs import Rendering
 
 _COVERED = 0.7  # alpha
-_THICKNESS, _MAX_STRETCH = 0.3, 3.0  # of a disc, and of its length on a slanted surface
+_THICKNESS = 0.3  # of a seeded disc, relative to its width
+_MAX_STRETCH = 3.0  # of its length on a slanted surface, relative to its width
 _SCALE = 0.6  # standard deviation over spacing
 _LOGIT_OPACITY = 1.5
-_HOLE_REACHES = (0, 3), (4, 10), (10, 30)  # cells: the deeper in a hole, the wider the search
+_HOLE_SEARCH = (0, 3), (4, 10), (10, 30)  # cells: (distance into a hole, search radius there)
 _FALLBACK_DEPTH = 3.0  # metres, for a view that has none at all
 
 
 def replace_coarse(scene: Scene, view: View, world_from_camera: Pose) -> Rendering:
-    """Drop the Gaussians that a new keyframe can better, and return its render of the rest."""
+    """Drop the Gaussians that a new keyframe sees at a finer resolution, and render the rest."""
     scene.drop(classify_visibility(scene, view, world_from_camera).coarse)
-    return scene.draw(world_from_camera, view.camera, view.horizon)
+    return scene.draw(world_from_camera, view.camera, view.occlusion_depth)
 
 
 def uncovered(image: Rendering, view: View) -> Tensor:
@@ -37,7 +39,8 @@ def uncovered(image: Rendering, view: View) -> Tensor:
 
 def unexplained(image: Rendering, view: View) -> Tensor:
     """Return where [H, W] a render is empty, or is not at the depth that the camera measured."""
-    off = (image.accumulated_depth - image.alpha * view.depth).abs() > depth_tolerance(view.depth)
+    tolerance = view.depth * sensor_tolerance(view.depth)  # metres
+    off = (image.accumulated_depth - image.alpha * view.depth).abs() > tolerance
     return uncovered(image, view) | (off & (view.depth > 0))
 
 
@@ -59,7 +62,7 @@ def seed(
     gaussians[:, LOG_SCALE] = np.log(_SCALE * spacing * z / view.camera.fx)[:, None]
     if len(z):
         slopes = _slopes(1 / depths)[rows, columns] / spacing
-        stretch, gaussians[:, ROTATION] = _lay_flat(view.camera, u, v, z, slopes)
+        stretch, gaussians[:, ROTATION] = _align_to_surface(view.camera, u, v, z, slopes)
         gaussians[:, LOG_SCALE] += np.log(stretch)
     gaussians[:, LOGIT_OPACITY] = _LOGIT_OPACITY
     gaussians[:, COLOR] = (photo / 255 - gains[OFFSET]) / np.exp(gains[LOG_GAIN])
@@ -71,10 +74,10 @@ def fill_holes(depth: Float32) -> Float32:
     if not depth.any():
         return np.full_like(depth, _FALLBACK_DEPTH)
     inside, (rows, columns) = distance_transform_edt(depth == 0, return_indices=True)
-    # A hole is mostly the shadow of an edge or out of range, so the farther side is the likelier.
+    # Most holes are stereo occlusions or out of range, so the farther neighbour is more likely.
     filled, nearest = depth, depth[rows, columns]
-    for deeper_than, reach in _HOLE_REACHES:
-        farthest = cv2.dilate(nearest, np.ones((2 * reach + 1,) * 2, np.uint8))
+    for deeper_than, radius in _HOLE_SEARCH:
+        farthest = cv2.dilate(nearest, np.ones((2 * radius + 1,) * 2, np.uint8))
         filled = np.where(inside > deeper_than, farthest, filled)
     return filled
 
@@ -85,8 +88,10 @@ def _slopes(inverse_depth: Array) -> Float32:
     return np.stack([cv2.medianBlur(change, 5) for change in changes], axis=-1)
 
 
-def _lay_flat(camera: Camera, u: Array, v: Array, z: Array, slopes: Array) -> tuple[Array, Array]:
-    """Return the scale factors [N, 3] and rotations [N, 4] of discs that look round from here."""
+def _align_to_surface(
+    camera: Camera, u: Array, v: Array, z: Array, slopes: Array
+) -> tuple[Array, Array]:
+    """Return scale factors [N, 3] and rotations [N, 4] of surface discs that project to circles."""
     across, down = slopes.T
     ahead = 1 / z - (u - camera.cx) * across - (v - camera.cy) * down
     normal = _unit(np.stack([camera.fx * across, camera.fy * down, ahead], axis=1))

@@ -12,11 +12,11 @@ from cogs_core.arrays import Float32, Mask
 from cogs_core.frame import Frame
 from cogs_core.geometry.camera import Camera
 from cogs_core.geometry.lens import Lens
-from cogs_core.optimisation.clusters import HORIZON_CELL
+from cogs_core.optimisation.clusters import OCCLUSION_CELL
 from cogs_core.transfer import upload
 
-_BEYOND = 1.25  # times the farthest depth that was measured in a cell
-_MEASURED = 0.9  # share of a cell that needs depth, or anything may lie behind it
+_OCCLUSION_MARGIN = 1.25  # times the farthest depth that was measured in a cell
+_MIN_MEASURED = 0.9  # share of a cell's pixels that must have depth for it to occlude
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class View:
     color: Tensor  # [3, H, W] uint8
     depth: Tensor  # [H, W] float32 metres; 0 where unknown
     visible: Tensor  # [H, W] bool; the other pixels are ignored
-    horizon: Float32 | None = None  # for each cell of the image, metres past which all is hidden
+    occlusion_depth: Float32 | None = None  # for each image cell: metres past which all is hidden
     guessed_depth: Tensor | None = None  # [h, w], of any size: metres, where there is no depth
 
     @classmethod
@@ -37,7 +37,7 @@ class View:
         if ignored is not None and ignored.any():
             depth, visible = depth * ~ignored, visible & ~ignored
         planes = upload(color, device), upload(depth, device), upload(visible, device)
-        return cls(lens.pinhole, *planes, _horizon(depth))
+        return cls(lens.pinhole, *planes, _occlusion_depth(depth))
 
     @property
     def nbytes(self) -> int:
@@ -51,8 +51,9 @@ class View:
         return self.depth.where(self.depth > 0, guess[0, 0])
 
 
-def _horizon(depth: Float32) -> Float32:
-    cell, corners = (HORIZON_CELL,) * 2, np.s_[::HORIZON_CELL, ::HORIZON_CELL]
+def _occlusion_depth(depth: Float32) -> Float32:
+    cell, corners = (OCCLUSION_CELL,) * 2, np.s_[::OCCLUSION_CELL, ::OCCLUSION_CELL]
     farthest = cv2.dilate(depth, np.ones(cell, np.uint8), anchor=(0, 0))[corners]
     measured = cv2.blur((depth > 0).view(np.uint8) * np.uint8(255), cell, anchor=(0, 0))[corners]
-    return np.where(measured > 255 * _MEASURED, _BEYOND * farthest, np.inf).astype(np.float32)
+    occludes = measured > 255 * _MIN_MEASURED
+    return np.where(occludes, _OCCLUSION_MARGIN * farthest, np.inf).astype(np.float32)

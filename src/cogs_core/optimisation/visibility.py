@@ -9,8 +9,9 @@ from cogs_core.arrays import Float32, Indices, Mask
 from cogs_core.gaussians import MEAN
 from cogs_core.geometry import poses
 from cogs_core.geometry.camera import Intrinsics
+from cogs_core.geometry.free_space import is_behind, is_on_surface, sensor_tolerance, surface_offset
 from cogs_core.geometry.poses import Pose
-from cogs_core.kernels.compiling import inline, kernel
+from cogs_core.kernels.compiling import kernel
 from cogs_core.kernels.vectors import place
 from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
@@ -29,16 +30,10 @@ class Visibility(NamedTuple):
     coarse: Tensor  # on the surface, but made by a keyframe that saw it far less sharply
 
 
-def depth_tolerance[Depth: (Tensor, float)](depth: Depth) -> Depth:
-    """Return by how many metres two measurements of one surface may differ."""
-    return depth * (0.03 + 0.008 * depth)
-
-
-_tolerance = inline(depth_tolerance)
-
-
 def classify_visibility(scene: Scene, view: View, world_from_camera: Pose) -> Visibility:
-    rows, (gaussians, anchors, _) = scene.visible(world_from_camera, view.camera, view.horizon)
+    rows, (gaussians, anchors, _) = scene.visible(
+        world_from_camera, view.camera, view.occlusion_depth
+    )
     relative = poses.invert(world_from_camera) @ scene.world_from_anchors
     means, anchor_of, depth = (x.cpu().numpy() for x in (gaussians[:, MEAN], anchors, view.depth))
     masks = _classify(means, anchor_of, relative, view.camera.intrinsics, depth)
@@ -69,11 +64,10 @@ def _classify(
             (0, _EDGE_MARGIN),
             (0, -_EDGE_MARGIN),
         ):
-            gap = (
-                depth[min(max(int(v) + dv, 0), height - 1), min(max(int(u) + du, 0), width - 1)] - z
-            )
-            on_surface |= abs(gap) < _tolerance(z)
-            floating &= gap > _tolerance(z)
+            row, column = min(max(int(v) + dv, 0), height - 1), min(max(int(u) + du, 0), width - 1)
+            offset = surface_offset(depth[row, column], 1 / z)  # of the measurement, from the mean
+            on_surface |= is_on_surface(offset, sensor_tolerance(z))
+            floating &= is_behind(offset, sensor_tolerance(z))
         found[0, i], found[1, i] = on_surface, floating
         found[2, i] = on_surface and means[i, 2] > _COARSE * z
     return found

@@ -1,4 +1,4 @@
-"""What both back ends agree on. The blending rules are those of gsplat 1.5.3."""
+"""Constants that both rasterisers share. The blending rules are those of gsplat 1.5.3."""
 
 NEAR_PLANE = 0.1  # metres; nearer Gaussians are not drawn
 BLUR = 0.3  # pixels squared, added to each projected covariance

@@ -66,7 +66,7 @@ def fuse(scene: Scene, block: Block, view: View, world_from_camera: Pose, spacin
     scene.add_keyframes(world_from_camera[None], exposure[None])
     scene.add_gaussians({anchor: kept})
     # The robot seeded nothing where its other keyframes' Gaussians were, which may be dropped.
-    gaps = uncovered(scene.draw(world_from_camera, view.camera, view.horizon), view)
+    gaps = uncovered(scene.draw(world_from_camera, view.camera, view.occlusion_depth), view)
     scene.add_gaussians({anchor: seed(view, exposure, gaps, spacing)})
 
 

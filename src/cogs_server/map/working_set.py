@@ -127,7 +127,7 @@ class WorkingSet:
             kept[list(self._digests)] = True
         rows = torch.from_numpy(kept).to(self.scene.device)[self.scene.anchors].nonzero()[:, 0]
         added = {i: self._map.store.block(self.anchors[i]).gaussians for i in missing}
-        self.optimiser.reshape(rows, added)
+        self.optimiser.prune_and_add(rows, added)
         self._digests = {i: self._digests.get(i) for i in np.flatnonzero(kept).tolist()}
         self._digests |= {
             i: _digest(b) for i, b in self._resident(self.scene).items() if i in added

@@ -1,4 +1,4 @@
-"""Adding Gaussians where the map still misses a keyframe, and dropping those that do not belong."""
+"""Densifying where a render differs from its keyframe, and choosing the Gaussians to prune."""
 
 from collections.abc import Callable, Iterable
 
@@ -15,7 +15,7 @@ from cogs_core.optimisation.visibility import classify_visibility
 from cogs_core.rendering.outputs import Rendering
 
 _SPACING = 2  # pixels
-_LEAST_ERROR = 0.01
+_MIN_ERROR = 0.01
 _LOGIT_OPACITY = -1.0
 
 
@@ -24,8 +24,10 @@ def unfaded(gaussians: Tensor) -> Tensor:
     return (gaussians[:, LOGIT_OPACITY] > FADED).nonzero()[:, 0]
 
 
-def support(scene: Scene, keyframes: Iterable[int], view_of: Callable[[int], View]) -> Tensor:
-    """Count for each row [N] the keyframes that saw a surface there, less those that saw past."""
+def visibility_votes(
+    scene: Scene, keyframes: Iterable[int], view_of: Callable[[int], View]
+) -> Tensor:
+    """Count for each row [N] the keyframes that observe it, less those that see through it."""
     votes = torch.zeros_like(scene.anchors)
     for keyframe in keyframes:
         seen = classify_visibility(scene, view_of(keyframe), scene.world_from_anchors[keyframe])
@@ -39,11 +41,11 @@ def densify(
 ) -> Gaussians:
     """Return about `count` small Gaussians, in the view's frame, where a render is most wrong."""
     error = (expose(image.color, exposure).clamp(0, 1) - view.color / 255).abs().mean(dim=0)
-    need = error * (view.visible & (error > _LEAST_ERROR))
-    # Drawn by lot, or overlapping views would all pick the same few spots.
-    lots = torch.from_numpy(rng.random(need.shape, np.float32)).to(need.device)
-    chosen = lots * need.sum() < need * count * _SPACING**2
-    # On the map's own surface if it has one, which is less noisy than one view's depth.
+    weights = error * (view.visible & (error > _MIN_ERROR))
+    # Sampled in proportion to the error; overlapping views would all pick the same maxima.
+    uniform = torch.from_numpy(rng.random(weights.shape, np.float32)).to(weights.device)
+    chosen = uniform * weights.sum() < weights * count * _SPACING**2
+    # Seed just in front of the rendered surface, if any: it is less noisy than one view's depth.
     surface = 0.995 * image.accumulated_depth / image.alpha.clamp(min=0.1)
     added = seed(
         view,

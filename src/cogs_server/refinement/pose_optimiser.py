@@ -1,9 +1,9 @@
 """Gradient descent on all keyframe poses.
 
-A keyframe moves by a twist of its own, and by one that its whole segment shares. Keyframes of one
-robot hold each other tightly, so by their own twists alone they would creep. In the shared twist's
-gradient those inner pulls cancel, if the Gaussians are pose-dependent, and only the pull of other
-robots is left.
+A keyframe moves by a twist of its own, and by one that its whole segment shares. The keyframes of
+one robot are tightly coupled, so their own twists alone would converge slowly. With pose-dependent
+Gaussians, the gradients from within a segment cancel in the shared twist, and only those from other
+segments remain.
 """
 
 import numpy as np
@@ -18,15 +18,16 @@ from cogs_core.optimisation.compute import back_end_for
 from cogs_server.refinement.pose_priors import PosePriors
 
 POSE_RATE = 2e-4  # radians and metres a step
-# Adam's steps do not shrink with the gradient, and would shake poses that are already very good.
+# Adam's steps do not shrink with the gradient, so the rate is capped by the priors' residual.
 _SHARE_OF_RESIDUAL = 0.05
-_ROUNDS_TO_JUDGE = 17  # visits to each keyframe; a map that gets fewer judges worse than the pairs
+# With fewer visits to each keyframe, the map constrains poses less well than the priors do.
+_MIN_ROUNDS = 17
 _POSES_PER_VIEW = 200
 
 
 def pose_rate(priors: PosePriors, rounds: float) -> float:
     """Return the rate for a refinement that visits each keyframe `rounds` times."""
-    trust = min(rounds / _ROUNDS_TO_JUDGE, 1) ** 4
+    trust = min(rounds / _MIN_ROUNDS, 1) ** 4
     return min(POSE_RATE, _SHARE_OF_RESIDUAL * trust * priors.median_residual)
 
 

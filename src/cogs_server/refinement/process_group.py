@@ -1,4 +1,4 @@
-"""The workers that `torchrun` starts, or one alone. Each holds the map, and views its own share."""
+"""The workers that `torchrun` starts, or just one. Each holds the map and renders one shard."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ class ProcessGroup:
         return self.rank == 0
 
     def shard(self, keyframes: Sequence[int]) -> list[list[int]]:
-        """Return each worker's own among some keyframes."""
+        """Split keyframes among the workers. A keyframe always goes to the same one."""
         return [[k for k in keyframes if k % self.size == rank] for rank in range(self.size)]
 
     def gather(self, tensor: Tensor) -> list[Tensor]:

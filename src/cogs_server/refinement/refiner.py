@@ -15,17 +15,18 @@ from cogs_core.optimisation.scene import Scene
 from cogs_core.optimisation.view import View
 from cogs_core.rendering.outputs import Rendering
 from cogs_core.settings import Refinement
-from cogs_server.refinement.densification import densify, support, unfaded
+from cogs_server.refinement.densification import densify, unfaded, visibility_votes
 from cogs_server.refinement.pose_optimiser import PoseOptimiser
 from cogs_server.refinement.process_group import SINGLE_PROCESS, ProcessGroup
 from cogs_server.refinement.schedule import Schedule
 
-_DENSIFY_AT = 0.1, 0.25, 0.4  # shares of the progress
-_FLOATERS_AT = 0.0, 0.5  # the same, at which floaters are dropped
-_PRUNE_AT = 0.0, 0.05, 0.2, 0.5, 0.7  # and at which faded rows go, and clusters are measured again
-_ROUNDS_TO_DENSIFY = 3  # that must be left to find it and to train it
-# Gaussians for each pixel of a keyframe: added at a time, and in the map before adding stops.
-_GROWTH, _CROWDED = 0.005, 0.04
+# The progress, from 0 to 1, at which each operation runs.
+_DENSIFY_AT = 0.1, 0.25, 0.4
+_FLOATERS_AT = 0.0, 0.5
+_PRUNE_AT = 0.0, 0.05, 0.2, 0.5, 0.7  # also recomputes the clusters' bounding spheres
+_ROUNDS_TO_DENSIFY = 3  # rounds that must remain, to seed new Gaussians and optimise them
+_GROWTH = 0.005  # Gaussians that one densification adds for each pixel of a keyframe
+_MAX_DENSITY = 0.04  # Gaussians for each pixel of all keyframes, above which it adds none
 
 
 class Refiner:
@@ -49,24 +50,24 @@ class Refiner:
         self._scene, self._view_of, self._cameras = scene, view_of, cameras
         self._schedule, self._mode, self._group = schedule, settings.mode, group
         self._rng = np.random.default_rng([len(scene.exposures), group.rank])
-        self._map, self._page_window = (
+        self._optimiser, self._page_window = (
             optimiser or Optimiser(scene, settings, self._rng),
             page_window,
         )
-        self._turns: list[tuple[int | None, ...]] = []  # each worker's keyframe, for each step
+        self._batches: list[tuple[int | None, ...]] = []  # each worker's keyframe, for each step
         self._losses: list[Tensor] = []  # of this round
         self._added: dict[int, Gaussians] | None = None  # gathered over one round
         self._is_repeat = False
 
     def step(self) -> None:
-        if not self._turns:
+        if not self._batches:
             self._begin_round()
-        turn, rate_scale = self._turns.pop(), self._round.rate_scale(len(self._losses))
-        gathered = map(self._group.gather, self._look(turn[self._group.rank]))
-        for keyframe, *parts in zip(turn, *gathered, strict=True):
+        batch, rate_scale = self._batches.pop(), self._round.rate_scale(len(self._losses))
+        gathered = map(self._group.gather, self._gradient(batch[self._group.rank]))
+        for keyframe, *parts in zip(batch, *gathered, strict=True):
             if keyframe is not None:
                 self._descend(keyframe, Gradient(*parts), rate_scale)
-        if not self._turns:
+        if not self._batches:
             self._end_round()
 
     def snapshot(self) -> Scene:
@@ -77,16 +78,16 @@ class Refiner:
         scene.move_anchors(self._cameras.world_from_cameras)
         return scene
 
-    def _look(self, turn: int | None) -> Gradient:
-        keyframe = turn or 0  # an idle worker still has to answer the others
+    def _gradient(self, assigned: int | None) -> Gradient:
+        keyframe = assigned or 0  # an idle worker must still take part in the gather
         view, pose = self._view_of(keyframe), self._cameras.world_from_cameras[keyframe]
-        gradient, image = self._map.gradient(keyframe, view, pose)
-        if self._added is not None and turn is not None:
+        gradient, image = self._optimiser.gradient(keyframe, view, pose)
+        if self._added is not None and assigned is not None:
             self._added[keyframe] = self._densify(keyframe, view, image)
         return gradient
 
     def _descend(self, keyframe: int, gradient: Gradient, rate_scale: float) -> None:
-        self._map.descend(keyframe, gradient, rate_scale)
+        self._optimiser.descend(keyframe, gradient, rate_scale)
         self._schedule.note_visit(keyframe)
         self._losses.append(gradient.loss)
         if self._mode == "map-only":
@@ -101,7 +102,7 @@ class Refiner:
     def _begin_round(self) -> None:
         self._window = self._page_window(self._schedule.progress)
         self._round, self._losses = self._schedule.next_round(self._window), []
-        self._turns = list(zip_longest(*self._group.shard(self._round.order)))
+        self._batches = list(zip_longest(*self._group.shard(self._round.order)))
         if self._is_repeat:
             return
         if self._round.passes(_FLOATERS_AT):
@@ -121,13 +122,14 @@ class Refiner:
 
     def _prune(self, added: dict[int, Gaussians]) -> None:
         # Rank 0 chooses the rows, so that no difference in rounding sets the workers' apart.
-        self._map.reshape(self._group.gather(unfaded(self._scene.gaussians))[0], added)
+        self._optimiser.prune_and_add(self._group.gather(unfaded(self._scene.gaussians))[0], added)
 
     def _drop_floaters(self) -> None:
-        """Drop the round's Gaussians that more of its keyframes saw through than saw."""
+        """Drop the round's Gaussians that more of its keyframes see through than observe."""
         scene, members = self._scene, self._round.members
         own = self._group.shard(np.flatnonzero(members).tolist())[self._group.rank]
-        votes = torch.stack(self._group.gather(support(scene, own, self._view_of))).sum(dim=0)
+        own_votes = visibility_votes(scene, own, self._view_of)
+        votes = torch.stack(self._group.gather(own_votes)).sum(dim=0)
         in_round = torch.from_numpy(members).to(scene.device)[scene.anchors]
         scene.drop(((votes < 0) & in_round).nonzero()[:, 0])
 
@@ -136,8 +138,8 @@ class Refiner:
 
     def _densify(self, keyframe: int, view: View, image: Rendering) -> Gaussians:
         scene, pixels = self._scene, view.depth.numel()
-        crowded = len(scene.gaussians) > _CROWDED * pixels * self._resident_blocks()
-        count = 0 if crowded else int(_GROWTH * pixels)
+        is_dense = len(scene.gaussians) > _MAX_DENSITY * pixels * self._resident_blocks()
+        count = 0 if is_dense else int(_GROWTH * pixels)
         added = densify(image, view, scene.exposures[keyframe], count, self._rng)
         pose = self._cameras.world_from_cameras[keyframe]
         return transform_gaussians(poses.invert(scene.world_from_anchors[keyframe]) @ pose, added)

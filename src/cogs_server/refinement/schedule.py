@@ -1,4 +1,4 @@
-"""Which keyframes are viewed when, and how boldly.
+"""The order in which keyframes are optimised, and the learning-rate schedule.
 
 Each keyframe has its own progress, and those furthest behind go first. New keyframes in a finished
 map therefore cost only their own steps, and a stored map carries on where it stopped.
@@ -14,7 +14,7 @@ from cogs_core.settings import Refinement
 
 _STEPS = {"fast": (200, 5), "normal": (1000, 12), "best": (2500, 50)}  # in all, and per keyframe
 _FINAL_RATE_SCALE = 0.02  # of the learning rates
-_CONVERGED = 0.003  # share of the loss that a round must gain for `best` to repeat it
+_CONVERGED = 0.003  # share by which a round must lower the loss for `best` to repeat it
 _ROUNDING = 1e-6  # of a stride
 
 
@@ -22,7 +22,7 @@ def planned_steps(settings: Refinement, keyframes: int) -> int:
     """Return the steps that take a map of this many keyframes from start to finish."""
     if settings.mode == "none" or keyframes == 0:
         return 0
-    # A large map has many keyframes to share the work on each surface; a scrap has few surfaces.
+    # The base steps are capped for a map of few keyframes, which has few surfaces to fit.
     base, per_keyframe = _STEPS[settings.effort]
     return settings.steps or min(base + per_keyframe * keyframes, 8 * per_keyframe * keyframes)
 
@@ -33,21 +33,21 @@ class Round(NamedTuple):
     members: Mask  # [K]
     order: list[int]
     start: float  # progress
-    stride: float  # that a visit adds to it
+    stride: float  # the progress that one visit adds
 
     def passes(self, shares: tuple[float, ...]) -> bool:
-        """Tell whether this is the first round at or past one of some shares of the progress."""
+        """Tell whether this is the first round at or past any of the given values of progress."""
         return any(0 <= (self.start - share) / self.stride + _ROUNDING < 1 for share in shares)
 
     def rate_scale(self, visited: int) -> float:
-        """Return the share of the learning rates, which falls in a straight line."""
+        """Return the learning-rate scale, which decays linearly with progress."""
         progress = min(self.start + self.stride * visited / self.members.sum(), 1)
         return float(1 - (1 - _FINAL_RATE_SCALE) * progress)
 
 
 class Schedule:
     def __init__(self, progress: Float64, settings: Refinement, steps: int | None = None) -> None:
-        """`progress` [K] runs from 0 to 1. `steps`, if given, are all that it gets to finish."""
+        """`progress` [K] runs from 0 to 1. `steps`, if given, is the budget for what remains."""
         self.progress, left = progress, float((1 - progress).sum())
         planned = planned_steps(settings, len(progress))
         self.visits = (
@@ -78,7 +78,7 @@ class Schedule:
         self.steps_left -= 1
 
     def note_end(self, ended: Round, loss: float) -> bool:
-        """Take a round's mean loss, and tell whether it gained so much that it is repeated."""
+        """Record a round's mean loss, and tell whether it fell enough to repeat the round."""
         (members, before), self._last = self._last, (ended.members, loss)
         gained = np.array_equal(members, ended.members) and loss < (1 - _CONVERGED) * before
         if repeated := self._converges and gained:

@@ -33,13 +33,19 @@ class ComputeBackEnd(ABC):
         self.device = device
 
     def cull(
-        self, clusters: Clusters, camera_from_anchors: Pose, camera: Camera, horizon: Float32 | None
+        self,
+        clusters: Clusters,
+        camera_from_anchors: Pose,
+        camera: Camera,
+        occlusion_depth: Float32 | None,
     ) -> Tensor:
         """Return the rows [V] int64 of the clusters that are in the frustum and not occluded.
 
         It runs on the host, so that V is known without waiting for the device.
         """
-        return upload(clusters.rows_in_view(camera_from_anchors, camera, horizon), self.device)
+        return upload(
+            clusters.rows_in_view(camera_from_anchors, camera, occlusion_depth), self.device
+        )
 
     def render(
         self, gaussians: Tensor, anchors: Tensor, camera_from_anchors: Tensor, camera: Camera

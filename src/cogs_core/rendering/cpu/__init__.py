@@ -33,25 +33,27 @@ class _Rasterise(torch.autograd.Function):
     def forward(
         context: Any, gaussians: Tensor, anchors: Tensor, poses: Tensor, camera: Camera
     ) -> Tensor:
-        optics = (*camera.intrinsics, float(camera.width), float(camera.height))
+        parameters = (*camera.intrinsics, float(camera.width), float(camera.height))
         splats = np.empty((len(gaussians), SPLAT_SIZE), np.float32)
-        in_parallel(project, *_arrays(gaussians, anchors, poses), optics, splats)
+        in_parallel(project, *_arrays(gaussians, anchors, poses), parameters, splats)
         columns, rows = -(-camera.width // TILE), -(-camera.height // TILE)
         bins = bin_splats(splats, columns, rows)
         image = torch.empty(CHANNELS, rows * TILE, columns * TILE)
         in_parallel(blend, splats, bins, image.numpy())
         context.save_for_backward(gaussians, anchors, poses, image)
-        context.stages = optics, splats, bins
+        context.stages = parameters, splats, bins
         return image
 
     @staticmethod
     def backward(context: Any, d_image: Tensor) -> tuple[Tensor, None, Tensor, None]:
         *inputs, image = _arrays(*context.saved_tensors)
-        optics, splats, bins = context.stages
+        parameters, splats, bins = context.stages
         slots = np.empty((len(bins.entries), GRADIENT_SIZE), np.float32)
         in_parallel(blend_backward, splats, bins, image, *_arrays(d_image), slots)
         d_gaussians = np.empty_like(inputs[0])
         d_gaussians[:, DRAWN_COLUMNS:] = 0
-        parts = in_parallel(project_backward, *inputs, optics, bins.first_slots, slots, d_gaussians)
+        parts = in_parallel(
+            project_backward, *inputs, parameters, bins.first_slots, slots, d_gaussians
+        )
         d_poses = np.sum(parts, axis=0).astype(np.float32)
         return torch.from_numpy(d_gaussians), None, torch.from_numpy(d_poses), None

@@ -11,7 +11,7 @@ from cogs_core.rendering.cpu.splats import SPLAT_DEPTH, tile_span
 
 
 class Bins(NamedTuple):
-    """An entry is one splat in one tile. It owns a slot, where the tile leaves its gradient."""
+    """An entry is one splat in one tile. Each has a slot, to which the tile writes its gradient."""
 
     tile_starts: Indices  # [tiles + 1], into entries; tiles run along rows
     entries: Array  # [E] int64: the bits of the depth, then 32 bits of splat index

@@ -3,8 +3,8 @@
 A tile is cut into blocks four pixels wide, one pixel in each lane, and a splat visits only those
 under its bounds. A finished pixel keeps its transmittance with the sign flipped.
 
-The backward pass runs front to back as well. For each pixel it keeps the part of
-`output . gradient` that the splats so far do not explain, which is what the current one hides.
+The backward pass runs front to back as well. For each pixel it keeps `output . gradient` less the
+contributions of the splats so far. The remainder comes from the splats behind the current one.
 """
 
 import numpy as np
@@ -34,11 +34,11 @@ from cogs_core.rendering.cpu.splats import (
 from cogs_core.rendering.outputs import ALPHA
 
 # A block's state is one set of lanes for each of the four features, and then these.
-_TRANSMITTANCE, _HIDDEN = 4 * WIDE, 5 * WIDE
+_TRANSMITTANCE, _BEHIND = 4 * WIDE, 5 * WIDE
 _BLOCK = 6 * WIDE
 _HEIGHT = WIDE // 4  # pixels
 _COLUMNS, _ROWS = TILE // 4, TILE // _HEIGHT  # of blocks, which are stored column by column
-_LOOKAHEAD = 4  # entries; in depth order, splats lie all over memory
+_LOOKAHEAD = 4  # entries; depth order visits splats at scattered addresses
 
 
 @kernel
@@ -71,20 +71,20 @@ def blend_backward(
     d_image: Float32,
     slot_gradients: Float32,
 ) -> None:
-    """Leave the gradient of each entry's splat in its slot."""
+    """Write the gradient of each entry's splat to its slot."""
     state = _tile_state()
     for tile in range(worker, len(bins.tile_starts) - 1, workers):
         left, top = _corner(tile, image)
         for block in range(_COLUMNS * _ROWS):
-            at, hidden = block * _BLOCK, lanes.broadcast_wide(0)
+            at, behind = block * _BLOCK, lanes.broadcast_wide(0)
             for plane in range(ALPHA + 1):
                 corner = _block_corner(image, plane, left, top, block)
                 value = lanes.load_wide_block(image, corner, image.shape[2])
                 gradient = lanes.load_wide_block(d_image, corner, image.shape[2])
-                hidden += gradient * (value - 1 if plane == ALPHA else value)
+                behind += gradient * (value - 1 if plane == ALPHA else value)
                 store(state, at + plane * WIDE, gradient)
             store(state, at + _TRANSMITTANCE, lanes.broadcast_wide(1))
-            store(state, at + _HIDDEN, hidden)
+            store(state, at + _BEHIND, behind)
         for entry in range(bins.tile_starts[tile], bins.tile_starts[tile + 1]):
             index = _fetch(splats, bins, entry)
             _prefetch_slots(bins, entry, slot_gradients)
@@ -103,7 +103,7 @@ def _blend_splat(splats: Float32, index: int, left: int, top: int, state: Float3
         falloff = _falloff(splats, index, dx)
         for block in range(column * _ROWS + first_row, column * _ROWS + end_row):
             at = block * _BLOCK
-            weight = _absorb(state, at, _alpha(falloff, dy))
+            weight = _composite(state, at, _alpha(falloff, dy))
             store(state, at, load_wide(state, at) + weight * red)
             store(state, at + WIDE, load_wide(state, at + WIDE) + weight * green)
             store(state, at + 2 * WIDE, load_wide(state, at + 2 * WIDE) + weight * blue)
@@ -129,13 +129,13 @@ def _blend_splat_backward(
             alpha = _alpha(falloff, dy)
             by_red, by_green = load_wide(state, at), load_wide(state, at + WIDE)
             by_blue, by_depth = load_wide(state, at + 2 * WIDE), load_wide(state, at + 3 * WIDE)
-            worth = (by_red * red + by_green * green) + (by_blue * blue + by_depth * depth)
-            odds, weight = alpha / (1 - alpha), _absorb(state, at, alpha)
+            d_weight = (by_red * red + by_green * green) + (by_blue * blue + by_depth * depth)
+            odds, weight = alpha / (1 - alpha), _composite(state, at, alpha)
             d_red, d_green = d_red + weight * by_red, d_green + weight * by_green
             d_blue, d_depth = d_blue + weight * by_blue, d_depth + weight * by_depth
-            hidden = load_wide(state, at + _HIDDEN) - weight * worth
-            store(state, at + _HIDDEN, hidden)
-            d_log_alpha = where(alpha < MAX_ALPHA, weight * worth - hidden * odds, 0)
+            behind = load_wide(state, at + _BEHIND) - weight * d_weight
+            store(state, at + _BEHIND, behind)
+            d_log_alpha = where(alpha < MAX_ALPHA, weight * d_weight - behind * odds, 0)
             d_log_alpha = where(weight > 0, d_log_alpha, 0)
             column_m += d_log_alpha
             column_m_y += d_log_alpha * dy
@@ -167,8 +167,8 @@ def _alpha(falloff: tuple[Lanes, Lanes, Lanes, Lanes], dy: Lanes) -> Lanes:
 
 
 @inline
-def _absorb(state: Float32, at: int, alpha: Lanes) -> Lanes:
-    """Pass a block's light through a splat, and return the splat's weight in each pixel."""
+def _composite(state: Float32, at: int, alpha: Lanes) -> Lanes:
+    """Update a block's transmittance for a splat, and return the splat's weight in each pixel."""
     transmittance = load_wide(state, at + _TRANSMITTANCE)
     weight = alpha * transmittance
     left = transmittance - weight
@@ -238,7 +238,7 @@ def _block_corner(image: Float32, plane: int, left: int, top: int, block: int) -
 
 @kernel
 def _tile_state() -> Float32:
-    """Return room for a tile, in which no set of lanes straddles a cache line."""
-    room = np.empty(_COLUMNS * _ROWS * _BLOCK + WIDE, np.float32)
-    start = -np.int64(room.ctypes.data // 4) % WIDE
-    return room[start : start + len(room) - WIDE]
+    """Allocate a tile's state, aligned so that no set of lanes straddles a cache line."""
+    buffer = np.empty(_COLUMNS * _ROWS * _BLOCK + WIDE, np.float32)
+    start = -np.int64(buffer.ctypes.data // 4) % WIDE
+    return buffer[start : start + len(buffer) - WIDE]

@@ -45,11 +45,11 @@ from cogs_core.rendering.cpu.splats import (
     V,
 )
 
-Optics = tuple[float, float, float, float, float, float]  # fx, fy, cx, cy, width, height
+CameraParameters = tuple[float, float, float, float, float, float]  # fx, fy, cx, cy, width, height
 
 
 class Projected(NamedTuple):
-    """The steps from a Gaussian to its splat, which the backward pass retraces."""
+    """The intermediate values of a projection, which the backward pass needs too."""
 
     mean: Vector  # in the anchor frame
     camera_from_anchor: Matrix
@@ -74,9 +74,14 @@ def _clamped_slope(slope: Lanes, focal: float, centre: float, size: float) -> La
 
 @inline
 def project_batch(
-    gaussians: Gaussians, anchors: Indices, poses: Float32, optics: Optics, first: int, end: int
+    gaussians: Gaussians,
+    anchors: Indices,
+    poses: Float32,
+    parameters: CameraParameters,
+    first: int,
+    end: int,
 ) -> Projected:
-    fx, fy, cx, cy, width, height = optics
+    fx, fy, cx, cy, width, height = parameters
     rows = batch_rows(first, end, gaussians.shape[1])
     rotation, translation = gather_poses(poses, anchors, first, end)
     mean = gather3(gaussians, rows, MEAN)
@@ -102,7 +107,7 @@ def project_batch(
     own_du, own_dv = unrotate(own, unrotate(rotation, du)), unrotate(own, unrotate(rotation, dv))
     across, down = multiply(own_du, scales), multiply(own_dv, scales)
     xx, xy, yy = dot(across, across) + BLUR, dot(across, down), dot(down, down) + BLUR
-    # Written as a sum of squares, the determinant cannot cancel to nothing for a needle.
+    # Written as a sum of squares, the determinant cannot cancel to zero for a thin Gaussian.
     area = cross(across, down)
     conic = scale((yy, 0 - xy, xx), 1 / (dot(area, area) + BLUR * (xx + yy - BLUR)))
     opacity = 1 / (1 + lanes.exp(0 - gather(gaussians, rows, LOGIT_OPACITY)))
@@ -125,13 +130,13 @@ def project(
     gaussians: Gaussians,
     anchors: Indices,
     camera_from_anchors: Float32,
-    optics: Optics,
+    parameters: CameraParameters,
     splats: Float32,
 ) -> None:
-    fx, fy, cx, cy, width, height = optics
+    fx, fy, cx, cy, width, height = parameters
     start, end = share(worker, workers, len(gaussians))
     for first in range(start, end, WIDTH):
-        p = project_batch(gaussians, anchors, camera_from_anchors, optics, first, end)
+        p = project_batch(gaussians, anchors, camera_from_anchors, parameters, first, end)
         rows, (x, y, z) = batch_rows(first, end, SPLAT_SIZE), p.point
         inverse_z = 1 / lanes.maximum(z, NEAR_PLANE)
         u, v = fx * x * inverse_z + cx, fy * y * inverse_z + cy

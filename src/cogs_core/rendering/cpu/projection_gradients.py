@@ -19,7 +19,7 @@ from cogs_core.rendering.cpu.batches import (
     gather3,
     scatter3,
 )
-from cogs_core.rendering.cpu.projection import Optics, Projected, project_batch
+from cogs_core.rendering.cpu.projection import CameraParameters, Projected, project_batch
 from cogs_core.rendering.cpu.splats import (
     CONIC,
     FEATURES,
@@ -40,7 +40,7 @@ def project_backward(
     gaussians: Gaussians,
     anchors: Indices,
     camera_from_anchors: Float32,
-    optics: Optics,
+    parameters: CameraParameters,
     first_slots: Indices,
     slot_gradients: Float32,
     gradients: Gaussians,
@@ -50,27 +50,29 @@ def project_backward(
     d_splat = np.empty((WIDTH, GRADIENT_SIZE), np.float32)
     start, end = share(worker, workers, len(gaussians))
     for first in range(start, end, WIDTH):
-        p = project_batch(gaussians, anchors, camera_from_anchors, optics, first, end)
+        p = project_batch(gaussians, anchors, camera_from_anchors, parameters, first, end)
         _sum_slots(first_slots, slot_gradients, first, end, d_splat)
-        d_log_scales, torque, d_du, d_dv = _shape_backward(p, gather3(d_splat, _BATCH_ROWS, CONIC))
+        d_log_scales, d_rotation, d_du, d_dv = _shape_backward(
+            p, gather3(d_splat, _BATCH_ROWS, CONIC)
+        )
         rotation = p.camera_from_anchor
         d_point = _point_backward(
-            p, optics, d_splat, rotate(rotation, d_du), rotate(rotation, d_dv)
+            p, parameters, d_splat, rotate(rotation, d_du), rotate(rotation, d_dv)
         )
 
         rows = batch_rows(first, end, gradients.shape[1])
         scatter3(gradients, rows, MEAN, unrotate(rotation, d_point))
         scatter3(gradients, rows, LOG_SCALE, d_log_scales)
-        w, axis, spin = p.quaternion[0], p.quaternion[1:], scale(torque, 2 * p.inverse_length)
-        scatter(gradients, rows, ROTATION, 0 - dot(axis, spin))
-        scatter3(gradients, rows, ROTATION + 1, add(scale(spin, w), cross(axis, spin)))
+        w, axis, d_axis = p.quaternion[0], p.quaternion[1:], scale(d_rotation, 2 * p.inverse_length)
+        scatter(gradients, rows, ROTATION, 0 - dot(axis, d_axis))
+        scatter3(gradients, rows, ROTATION + 1, add(scale(d_axis, w), cross(axis, d_axis)))
         d_opacity = gather(d_splat, _BATCH_ROWS, OPACITY)
         scatter(gradients, rows, LOGIT_OPACITY, d_opacity * p.opacity * (1 - p.opacity))
         scatter3(gradients, rows, COLOR, gather3(d_splat, _BATCH_ROWS, FEATURES))
 
         for i in range(3):
-            turned = add(scale(d_du, p.jacobian[0][i]), scale(d_dv, p.jacobian[1][i]))
-            row = (*add(turned, scale(p.mean, d_point[i])), d_point[i])
+            via_jacobian = add(scale(d_du, p.jacobian[0][i]), scale(d_dv, p.jacobian[1][i]))
+            row = (*add(via_jacobian, scale(p.mean, d_point[i])), d_point[i])
             _add_to_anchors(pose_gradients, anchors, first, end, i, row)
     return pose_gradients
 
@@ -79,7 +81,7 @@ def project_backward(
 def _sum_slots(
     first_slots: Indices, slot_gradients: Float32, first: int, end: int, d_splat: Float32
 ) -> None:
-    """Add up what the tiles found for each splat of the batch."""
+    """Sum each splat's gradients over its tiles, for one batch."""
     tail = GRADIENT_SIZE - WIDTH  # two overlapping loads cover a row
     for i in range(WIDTH):
         index = min(first + i, end - 1)
@@ -93,7 +95,7 @@ def _sum_slots(
 
 @inline
 def _shape_backward(p: Projected, d_conic: Vector) -> tuple[Vector, Vector, Vector, Vector]:
-    """Return gradients of the log scales, a turn about the own axes, and the Jacobian's two rows.
+    """Return gradients of the log scales, a local rotation, and the Jacobian's two rows.
 
     The last two are in the anchor frame.
     """
@@ -115,17 +117,17 @@ def _shape_backward(p: Projected, d_conic: Vector) -> tuple[Vector, Vector, Vect
 
 @inline
 def _point_backward(
-    p: Projected, optics: Optics, d_splat: Float32, d_du: Vector, d_dv: Vector
+    p: Projected, parameters: CameraParameters, d_splat: Float32, d_du: Vector, d_dv: Vector
 ) -> Vector:
     """Return the gradient of the camera-frame mean, through the splat's centre, depth and shape."""
     inverse_z = 1 / lanes.maximum(p.point[2], NEAR_PLANE)
     x, y = p.point[0] * inverse_z, p.point[1] * inverse_z
     through_x = lanes.where(lanes.absolute(x - p.slope[0]) < 1e-6, d_du[2] * inverse_z, 0)
     through_y = lanes.where(lanes.absolute(y - p.slope[1]) < 1e-6, d_dv[2] * inverse_z, 0)
-    d_x = optics[0] * inverse_z * (gather(d_splat, _BATCH_ROWS, U) - through_x)
-    d_y = optics[1] * inverse_z * (gather(d_splat, _BATCH_ROWS, V) - through_y)
-    shrinking = (dot(d_du, p.jacobian[0]) + dot(d_dv, p.jacobian[1])) * inverse_z
-    return d_x, d_y, gather(d_splat, _BATCH_ROWS, SPLAT_DEPTH) - d_x * x - d_y * y - shrinking
+    d_x = parameters[0] * inverse_z * (gather(d_splat, _BATCH_ROWS, U) - through_x)
+    d_y = parameters[1] * inverse_z * (gather(d_splat, _BATCH_ROWS, V) - through_y)
+    via_scale = (dot(d_du, p.jacobian[0]) + dot(d_dv, p.jacobian[1])) * inverse_z
+    return d_x, d_y, gather(d_splat, _BATCH_ROWS, SPLAT_DEPTH) - d_x * x - d_y * y - via_scale
 
 
 @inline

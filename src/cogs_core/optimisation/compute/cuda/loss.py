@@ -14,7 +14,9 @@ from cogs_core.settings import Refinement
 
 _BLOCK, _DEPTH, _ALPHA = map(tl.constexpr, (BLOCK, DEPTH, ALPHA))
 _LOG_GAIN, _OFFSET, _VALUE = map(tl.constexpr, (LOG_GAIN.start, OFFSET.start, EXPOSURE_SIZE))
-_KNEE, _STIFFNESS, _HOLE_COST = map(tl.constexpr, (plain.KNEE, plain.STIFFNESS, plain.HOLE_COST))
+_HUBER_DELTA, _HUBER_WEIGHT, _HOLE_COST = map(
+    tl.constexpr, (plain.HUBER_DELTA, plain.HUBER_WEIGHT, plain.HOLE_COST)
+)
 _C1, _C2 = map(tl.constexpr, (plain.SSIM_C1, plain.SSIM_C2))
 
 
@@ -51,7 +53,7 @@ def _block_loss(
     pixel, inside = v * width + u, (u >= 0) & (u < width) & (v >= 0) & (v < height)
     part = parts + (tl.program_id(1) * tl.num_programs(0) + tl.program_id(0)) * (_VALUE + 1)
     is_visible, pixels = tl.load(visible + pixel, inside, 0) != 0, width * height
-    pixel_weight = _STIFFNESS * (1 - ssim_weight) / (3 * pixels)
+    pixel_weight = _HUBER_WEIGHT * (1 - ssim_weight) / (3 * pixels)
     is_whole = tl.min(inside.to(tl.int32), 0)
     block_weight = is_whole * ssim_weight * _BLOCK * _BLOCK / (3 * pixels)
 
@@ -74,7 +76,7 @@ def _block_loss(
         drawn, wanted = color * gain + tl.load(exposure + _OFFSET + channel), photo / 255
         counts = is_visible & ((photo < 255) | (drawn < 1))
         drawn = tl.where(counts, drawn, wanted)
-        slope = tl.clamp(drawn - wanted, -_KNEE, _KNEE)
+        slope = tl.clamp(drawn - wanted, -_HUBER_DELTA, _HUBER_DELTA)
         similarity, d_similarity = _ssim(drawn, wanted)
         value += pixel_weight * tl.sum(slope * (drawn - wanted - 0.5 * slope), 0)
         value += block_weight * (1 - similarity)
