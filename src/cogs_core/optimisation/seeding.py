@@ -39,7 +39,7 @@ def uncovered(image: Rendering, view: View) -> Tensor:
 
 def unexplained(image: Rendering, view: View) -> Tensor:
     """Return where [H, W] a render is empty, or is not at the depth that the camera measured."""
-    tolerance = view.depth * sensor_tolerance(view.depth)  # metres
+    tolerance: Tensor = view.depth * sensor_tolerance(view.depth)  # metres
     off = (image.accumulated_depth - image.alpha * view.depth).abs() > tolerance
     return uncovered(image, view) | (off & (view.depth > 0))
 

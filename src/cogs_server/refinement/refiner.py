@@ -50,10 +50,8 @@ class Refiner:
         self._scene, self._view_of, self._cameras = scene, view_of, cameras
         self._schedule, self._mode, self._group = schedule, settings.mode, group
         self._rng = np.random.default_rng([len(scene.exposures), group.rank])
-        self._optimiser, self._page_window = (
-            optimiser or Optimiser(scene, settings, self._rng),
-            page_window,
-        )
+        self._optimiser = optimiser or Optimiser(scene, settings, self._rng)
+        self._page_window = page_window
         self._batches: list[tuple[int | None, ...]] = []  # each worker's keyframe, for each step
         self._losses: list[Tensor] = []  # of this round
         self._added: dict[int, Gaussians] | None = None  # gathered over one round
