@@ -60,7 +60,7 @@ class Loops(Section):
     model: str = "facebook/dinov2-small"
     """A DINOv2 model: its name on Hugging Face, or a local folder."""
     candidates: int = Field(default=2, ge=1)
-    """Look-alikes that are checked for each keyframe, in its segment and in each component."""
+    """Look-alikes that are checked for each keyframe, in each segment or component searched."""
     loops_to_join: int = Field(default=3, ge=2)
     """Loops that must agree before two components are joined."""
     scale_tolerance: float = Field(default=0.02, gt=0)

@@ -17,7 +17,7 @@ from cogs_server.map.pyramids import PyramidCache
 from cogs_server.map.records import Constraint, Keyframe
 from cogs_server.map.store import Store
 
-_OTHER_COMPONENTS = 3  # searched for each keyframe, besides its own
+_POOLS = 3  # joined segments, and other components, that are searched besides a keyframe's own
 _NEIGHBOURS = 10  # keyframes along a segment that odometry already constrains
 _BATCH = 16  # candidates verified side by side
 _CACHED_FEATURES = 512
@@ -86,14 +86,13 @@ class LoopFinder:
             similarity = descriptors @ descriptors[row]
             near = (segments == keyframe.segment) & (abs(numbers - keyframe.number) <= _NEIGHBOURS)
             ranked = np.flatnonzero(~near)[np.argsort(-similarity[~near])]
-            others = [
-                group for group in dict.fromkeys(groups[ranked].tolist()) if group != groups[row]
-            ]
-            # Its own segment would crowd out the loops with others that could undo a wrong merge.
-            own = segments[ranked] == keyframe.segment
-            searched = [groups[row], *others[:_OTHER_COMPONENTS]]
-            for pool in own, *((groups[ranked] == group) & ~own for group in searched):
-                for match in ranked[pool][: self._settings.candidates]:
+            # Joined segments are searched apart, or one would crowd out the loops with another
+            # that could undo a wrong merge. Other components are searched whole.
+            pools = np.where(groups == groups[row], segments, -groups)[ranked]  # apart if negative
+            others = [each for each in dict.fromkeys(pools.tolist()) if each != keyframe.segment]
+            joined, apart = ([p for p in others if (p > 0) == side] for side in (True, False))
+            for pool in keyframe.segment, *joined[:_POOLS], *apart[:_POOLS]:
+                for match in ranked[pools == pool][: self._settings.candidates]:
                     scores[max(row, match), min(row, match)] = similarity[match]
         return [
             (keyframes[a], keyframes[b]) for a, b in sorted(scores, key=lambda pair: -scores[pair])

@@ -11,7 +11,7 @@ from cogs_server.map.records import Keyframe, odometry
 from cogs_server.map.shared_cache import SharedCache
 from cogs_server.map.store import Store
 
-_CACHED_BYTES = 400e6  # a keyframe takes about 3 MB
+_CACHED_BYTES = 250e6  # a keyframe takes about 3 MB
 _CACHED_SMALL = 1000  # keyframes whose small images are kept, at about 0.1 MB
 _NEIGHBOURS = 10  # keyframes before and after, along the segment, that may show what moved
 
