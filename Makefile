@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 # Without PYTHONPATH, pip does not take the packages of a sourced ROS for installed ones.
-INSTALL := PYTHONPATH= $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+INSTALL := PYTHONPATH= $(BIN)/pip install --quiet --constraint constraints.txt
 ROS := test/ros/setup
 
 # The ROS that the tests and the ROS demo run on: sourced, wheels or none.

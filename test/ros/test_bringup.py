@@ -17,11 +17,13 @@ ROOT = Path(__file__).parents[2]
 def test_colcon_builds_every_package_and_the_installed_programs_start(tmp_path):
     pytest.importorskip("rclpy", reason="Needs ROS")
     bases = "--build-base", tmp_path / "build", "--install-base", tmp_path / "install"
-    skipped = "--packages-ignore", "cogs_msgs"  # `make test` has just built it the same way
-    subprocess.run([ROOT / "test/ros/setup/colcon-build", *bases, *skipped], cwd=ROOT, check=True)
+    packages = {path.parent for path in ROOT.glob("src/*/package.xml")}
+    packages.remove(ROOT / "src/cogs_msgs")  # `make test` has just built it the same way
+    command = ROOT / "test/ros/setup/colcon-build", *bases, "--base-paths", *packages
+    subprocess.run(command, cwd=ROOT, check=True)
     install = tmp_path / "install"
     built = {path.name for path in install.iterdir() if path.is_dir()}
-    assert built | {"cogs_msgs"} == {path.parent.name for path in ROOT.glob("src/*/package.xml")}
+    assert built == {each.name for each in packages}
     for file in "launch/robot.launch.py", "config/cogs.rviz":
         assert (install / "cogs_bringup/share/cogs_bringup" / file).exists()
 

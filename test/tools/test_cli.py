@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import cv2
@@ -211,7 +212,7 @@ def test_inspect_shows_what_was_found_and_what_is_amiss(source, capsys):
 def test_the_doctor_gives_a_fix_for_what_is_missing(tmp_path, capsys, monkeypatch):
     for name in "rmem_max", "wmem_max":
         (tmp_path / name).write_text("212992")
-    monkeypatch.setattr("cogs_tools.cli.doctor._SOCKET_LIMITS", tmp_path)
+    monkeypatch.setattr(import_module("cogs_tools.cli.doctor"), "_SOCKET_LIMITS", tmp_path)
     assert cogs("doctor") is None
     shown = capsys.readouterr().out
     assert all(subject in shown for subject in ("GPU", "gsplat", "ROS 2", "sudo sysctl -w"))
